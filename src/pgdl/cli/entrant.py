@@ -70,7 +70,7 @@ def pack(
     import tempfile
 
     from pgdl.cli import screen
-    from pgdl.contract.scoring import some
+    from pgdl.contract.errors import listing
     from pgdl.entrant import entries
     from pgdl.entrant.pack import pack as write_and_prove
 
@@ -79,7 +79,7 @@ def pack(
         _announce(chosen, str(submission or "complexity.py"))
         model, value = write_and_prove(chosen, out)
     screen.say(f"wrote {out} ({out.stat().st_size / 1000:.0f} kB)")
-    screen.say(f"it holds {some(sorted(chosen.files), 20)}")
+    screen.say(f"it holds {listing(sorted(chosen.files), 20)}")
     screen.say(f"unpacked and run alone, it gives {value:.6g} for {model}")
 
 
@@ -158,8 +158,9 @@ def _print_values(results: "list[Measured]") -> None:
 
 def _print_scores(results: "list[Measured]", scores: "list[TaskScore]", label: str) -> None:
     from pgdl.cli import screen
+    from pgdl.contract.errors import listing
     from pgdl.contract.reference import read_reference
-    from pgdl.contract.scoring import average, some
+    from pgdl.contract.scoring import average
 
     rows, weak = [], []
     for result, each in zip(results, scores, strict=True):
@@ -179,4 +180,4 @@ def _print_scores(results: "list[Measured]", scores: "list[TaskScore]", label: s
     screen.say("Scores run from 0 to 100. A random measure beats `chance` one time in twenty.")
     if weak:
         other = "" if "estimated_gap" in label else "the measure `estimated_gap`, or "
-        screen.say(f"On {some(weak)} this is no better than chance. Try {other}`pgdl compare`.")
+        screen.say(f"On {listing(weak)} this is no better than chance. Try {other}`pgdl compare`.")

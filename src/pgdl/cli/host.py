@@ -107,8 +107,8 @@ def bundle(
 ) -> None:
     """Write a Codabench competition, with a feedback phase and a hidden final one."""
     from pgdl.cli import screen
+    from pgdl.contract.errors import listing
     from pgdl.contract.files import require_writable
-    from pgdl.contract.scoring import some
     from pgdl.contract.tasks import find_tasks
     from pgdl.hosting.bundle import QUOTA_BYTES, shared_models, stored_bytes, write_bundle
     from pgdl.hosting.contest import Contest
@@ -123,7 +123,7 @@ def bundle(
         if any([runner.check(task).failures() for task in contest.public + contest.final]):  # noqa: C419
             raise PgdlError("no entry could be scored on these tasks, for the reasons above.")
     if shared := shared_models(contest):
-        screen.warn("warning", f"the final phase is not hidden: {some(shared)} are also public.")
+        screen.warn("warning", f"the final phase is not hidden: {listing(shared)} are also public.")
     write_bundle(contest, out)
     limits = " and ".join(
         f"{contest.time_limit(tasks):,} s" for tasks in (contest.public, contest.final)

@@ -12,7 +12,8 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from pgdl.contract.scoring import EXCEEDED, some
+from pgdl.contract.errors import listing
+from pgdl.contract.scoring import EXCEEDED
 from pgdl.contract.tasks import Task
 from pgdl.running.cache import Cache
 from pgdl.running.check import Findings
@@ -149,7 +150,7 @@ def report_failures(results: Sequence[Measured]) -> bool:
                 failed = True
                 if model not in result.findings.broken and error != EXCEEDED:
                     models[error].append(model)
-        warn_some("error", [f"{result.task.name}/{some(m)}: {e}" for e, m in models.items()])
+        warn_some("error", [f"{result.task.name}/{listing(m)}: {e}" for e, m in models.items()])
         notes = {n for values in result.values.values() for v in values.values() for n in v.notes}
         warn_some("warning", [f"{result.task.name}: {note}" for note in sorted(notes)])
     return failed

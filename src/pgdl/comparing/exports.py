@@ -10,9 +10,8 @@ import numpy as np
 
 from pgdl.comparing.study import ACCURACIES, Study
 from pgdl.contract.cmi import Grid
-from pgdl.contract.errors import PgdlError
+from pgdl.contract.errors import PgdlError, listing
 from pgdl.contract.reference import MAX_MODELS
-from pgdl.contract.scoring import some
 from pgdl.support.cells import folded, is_missing, name_key, readings
 from pgdl.support.columns import Table
 from pgdl.support.sheets import unescaped
@@ -79,7 +78,7 @@ def read_studies(
         )
     if words and not chosen:
         studies[0].notes.append(
-            f"these columns hold no numbers, and are not scored: {some(words, 12)}."
+            f"these columns hold no numbers, and are not scored: {listing(words, 12)}."
         )
     if not any(study.values for study in studies):
         raise PgdlError(f"{path}: no numeric column is left to score.")
@@ -154,7 +153,7 @@ def _finished(table: Table, gap: str, hparams: list[str]) -> tuple[Table, list[s
     table = table.without(rows=rows)
     for column in states:
         if len(kept := Counter(cell.lower() or "blank" for cell in table.columns[column])) > 1:
-            counts = some([f"{count} {state}" for state, count in kept.most_common()], 8)
+            counts = listing([f"{count} {state}" for state, count in kept.most_common()], 8)
             notes.append(f"took these for finished: {counts}. Remove any rows that are not.")
     return table, notes
 
@@ -191,7 +190,7 @@ def _add_measures(
         try:
             values = table.numbers(name, blanks=True)
             if blank := [str(table.lines[row]) for row in np.flatnonzero(~np.isfinite(values))]:
-                study.reasons[name] = f"no finite value on line {some(blank)}."
+                study.reasons[name] = f"no finite value on line {listing(blank)}."
         except PgdlError as error:
             if name in chosen:
                 raise

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from pgdl.contract.cmi import Grid, codes_of, level_of
+from pgdl.contract.errors import listing
 from pgdl.contract.reference import read_reference
-from pgdl.contract.scoring import some
 from pgdl.running.runner import Measured
 
 ACCURACIES = ("train_accuracy", "test_accuracy")
@@ -69,5 +69,5 @@ def from_runs(runs: Sequence[Measured], names: dict[str, str]) -> Study:
         if blank := {model: each.error for model, each in cells if each.error}:
             reason = next(iter(blank.values())).splitlines()[-1].removeprefix(f"{name} ")
             is_all = len(blank) == len(study.models)
-            study.reasons[name] = reason if is_all else f"{some([*blank])}: {reason}"
+            study.reasons[name] = reason if is_all else f"{listing([*blank])}: {reason}"
     return study

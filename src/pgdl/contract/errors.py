@@ -2,7 +2,7 @@
 
 import difflib
 import traceback
-from typing import Iterable
+from typing import Iterable, Sequence
 
 
 class PgdlError(ValueError):
@@ -29,3 +29,9 @@ def suggestion(found: str, known: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean {names[nearest[0]]!r}?"
     return f"Choose from: {', '.join(list(names.values())[:30])}."
+
+
+def listing(names: Sequence[object], most: int = 5) -> str:
+    """The first few names, and a count of the rest."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest

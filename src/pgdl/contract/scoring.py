@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Sequence
 
-from pgdl.contract.errors import PgdlError
+from pgdl.contract.errors import PgdlError, listing
 from pgdl.contract.files import write_json, write_text
 from pgdl.contract.reference import by_model, finite, read_reference
 from pgdl.contract.tasks import Task
@@ -34,7 +34,7 @@ def score_task(task: Task, predictions: Path) -> TaskScore:
         values = by_model(path)
         late = [model for model, value in values.items() if value == EXCEEDED]
         if late:
-            error = f"the time budget was EXCEEDED before {some(late)}, so the average is 0."
+            error = f"the time budget was EXCEEDED before {listing(late)}, so the average is 0."
             return TaskScore(task.name, error=error, exceeded=True)
         reference = read_reference(task.reference)
         grid = reference.grid()
@@ -58,13 +58,9 @@ def _require_complete(path: Path, values: Dict[str, Any], models: List[str]) -> 
             if finite(value) is None
         ],
     }
-    found = [f"{fault} {some(names)}" for fault, names in faults.items() if names]
+    found = [f"{fault} {listing(names)}" for fault, names in faults.items() if names]
     if found:
         raise PgdlError(f"{path}: {'; '.join(found)}. Every model needs one number.")
-
-
-def some(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def average(scores: Sequence[TaskScore]) -> float:

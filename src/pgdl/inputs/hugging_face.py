@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pgdl.contract.errors import PgdlError
-from pgdl.contract.scoring import some
+from pgdl.contract.errors import PgdlError, listing
 from pgdl.inputs.arrays import Arrays
 from pgdl.inputs.image_folders import Decoding, ImageFolder
 from pgdl.inputs.texts import Tokens, tokens_of
@@ -37,7 +36,7 @@ def read_pretrained(folder: Path) -> Any:
             folder, output_loading_info=True, **_SAFELY
         )
     if missing := sorted(report["missing_keys"]):
-        raise PgdlError(f"{folder}: has no weights for {some(missing)}, which would be random.")
+        raise PgdlError(f"{folder}: has no weights for {listing(missing)}, which would be random.")
     return on_best_device(model)
 
 
@@ -72,7 +71,7 @@ def class_order(source: str, names: list[str]) -> np.ndarray:
     numbers = {str(name).casefold(): number for number, name in labels.items()}
     if all(name.casefold() in numbers for name in names):
         return np.array([numbers[name.casefold()] for name in names])
-    warnings.warn(f"classes numbered in this order: {some(names, 20)}.", Remark, stacklevel=1)
+    warnings.warn(f"classes numbered in this order: {listing(names, 20)}.", Remark, stacklevel=1)
     return np.arange(len(names))
 
 

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgdl.contract.errors import PgdlError
-from pgdl.contract.scoring import some
+from pgdl.contract.errors import PgdlError, listing
 from pgdl.inputs.arrays import Arrays, Declared, checked_arrays
 from pgdl.support.cells import folded, name_key, readings
 from pgdl.support.columns import Table
@@ -34,7 +33,7 @@ class Sheet(NamedTuple):
             return tuple(self.inputs)
         if self.flags:
             warnings.warn(
-                f"{self.table.path}: the True/False columns {some(self.flags)} are not inputs. "
+                f"{self.table.path}: the True/False columns {listing(self.flags)} are not inputs. "
                 "Write them as 0 and 1 if they should be.",
                 stacklevel=1,
             )
@@ -49,7 +48,7 @@ class Sheet(NamedTuple):
         found = tuple(c if c in self.table.columns else self.table.find(c) for c in columns)
         if words := [column for column in found if column not in self.inputs]:
             raise PgdlError(
-                f"{self.table.path}: {some(words)} hold no numbers, but do in {other.table.path}."
+                f"{self.table.path}: {listing(words)} hold no numbers, but do in {other.table.path}."
             )
         return found
 

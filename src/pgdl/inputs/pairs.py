@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgdl.contract.errors import PgdlError, suggestion
-from pgdl.contract.scoring import some
+from pgdl.contract.errors import PgdlError, listing, suggestion
 from pgdl.inputs.arrays import as_numpy, checked_arrays
 from pgdl.inputs.rows import Rows, rows_of
 from pgdl.support.cells import name_key
@@ -46,7 +45,7 @@ def numeric_columns(frame: pd.DataFrame) -> pd.DataFrame:
         )
     if blank := [str(column.name) for column in found if column.isna().any()]:
         raise PgdlError(
-            f"data: the columns {some(blank)} have blanks. Give the preprocess= that filled them "
+            f"data: the columns {listing(blank)} have blanks. Give the preprocess= that filled them "
             "for training."
         )
     return pd.concat(found, axis=1)
@@ -78,7 +77,9 @@ def named_classes(y: Any) -> tuple[Any, list[str]]:
 def examples_of_pair(x: Any, y: Any) -> Rows:
     y, classes = named_classes(y)
     if classes:
-        warnings.warn(f"classes numbered in this order: {some(classes, 20)}.", Remark, stacklevel=1)
+        warnings.warn(
+            f"classes numbered in this order: {listing(classes, 20)}.", Remark, stacklevel=1
+        )
     if not sparse.issparse(x):
         return rows_of(*checked_arrays(x, y, where="data"))
     matrix = sparse.csr_matrix(x, dtype=np.float32)

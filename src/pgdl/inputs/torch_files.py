@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pgdl.contract.errors import PgdlError
-from pgdl.contract.scoring import some
+from pgdl.contract.errors import PgdlError, listing
 
 try:
     import torch
@@ -46,7 +45,7 @@ def read_weights_into(path: Path, build: Callable[[], Any]) -> Any:
             return on_best_device(model)
     odd = sorted(names.keys() ^ state.keys())
     raise PgdlError(
-        f"{path}: does not fit the model that was built. Only one of them has {some(odd)}."
+        f"{path}: does not fit the model that was built. Only one of them has {listing(odd)}."
     )
 
 

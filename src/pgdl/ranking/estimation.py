@@ -10,7 +10,7 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import track
 
-from pgdl.contract.scoring import some
+from pgdl.contract.errors import listing
 from pgdl.inputs.models import Build, builder, named
 from pgdl.inputs.training_set import TrainingSet
 from pgdl.ranking.diagnosis import examine, imbalance
@@ -101,7 +101,7 @@ def warnings_for(rows: Mapping[Any, Row]) -> Iterator[str]:
         for note in row.notes:
             about.setdefault(note, []).append(str(name))
     for note, names in about.items():
-        yield note if len(names) == len(rows) > 1 else f"{some(names)}: {note}"
+        yield note if len(names) == len(rows) > 1 else f"{listing(names)}: {note}"
 
 
 def advice(table: pd.DataFrame, balanced: bool) -> str:
@@ -112,6 +112,6 @@ def advice(table: pd.DataFrame, balanced: bool) -> str:
     if not tied:
         return f"Use {name}. Its {accuracy}."
     return (
-        f"Use {name}. Its {accuracy}. The estimate cannot tell it from {some(tied)}, so take the "
+        f"Use {name}. Its {accuracy}. The estimate cannot tell it from {listing(tied)}, so take the "
         "smallest or quickest of them if that matters, or settle it with a validation set."
     )

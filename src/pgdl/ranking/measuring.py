@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pgdl.contract.errors import PgdlError, explain, is_for_users
-from pgdl.contract.scoring import some
+from pgdl.contract.errors import PgdlError, explain, is_for_users, listing
 from pgdl.inputs.models import REGRESSOR, Build, is_regressor, open_model, wants_of
 from pgdl.inputs.training_set import TrainingSet
 from pgdl.ranking.row import Row
@@ -27,7 +26,7 @@ def probe_of(source: Any, training_set: TrainingSet, seed: int, build: Build | N
             raise
         raise MeasureError(
             f"{str(error).rstrip('.')}. The {len(columns)} columns that were used: "
-            f"{some(columns, 40)}. Leave one out with --drop (drop=), or give the preprocess= "
+            f"{listing(columns, 40)}. Leave one out with --drop (drop=), or give the preprocess= "
             "that was used in training."
         ) from None
     if is_regressor(model, probe):

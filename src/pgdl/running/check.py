@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from pgdl.contract.errors import PgdlError
+from pgdl.contract.errors import PgdlError, listing
 from pgdl.contract.files import children
 from pgdl.contract.reference import Reference, read_reference
-from pgdl.contract.scoring import some
 from pgdl.contract.tasks import MODEL_NAME, SHARD_NAME, Task
 from pgdl.running.cache import Cache
 from pgdl.running.inspection import inspect_examples, inspect_model
@@ -85,9 +84,9 @@ def _check_reference(task: Task, findings: Findings) -> Reference | None:
     try:
         reference = read_reference(task.reference)
         if absent := [model for model in reference.models if model not in present]:
-            findings.errors.append(f"{task.folder}: no folder for {some(absent)}. Restore it.")
+            findings.errors.append(f"{task.folder}: no folder for {listing(absent)}. Restore it.")
         if unlisted := [model for model in present if model not in reference.models]:
-            findings.errors.append(f"{task.reference}: no entry for {some(unlisted)}. Add it.")
+            findings.errors.append(f"{task.reference}: no entry for {listing(unlisted)}. Add it.")
         findings.notes += reference.grid().notes()
     except PgdlError as error:
         findings.errors.append(str(error))
