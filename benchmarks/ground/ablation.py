@@ -3,15 +3,15 @@
 import argparse
 import warnings
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 from score import SEALED, loss, own_set, tau
 from sets import SETS
 
-from pgdl.inputs.rows import rows_of
+from pgdl.inputs.data.arrays import rows_of
 from pgdl_measures import Probe
+from pgdl_measures.exam import PARENTS
 from pgdl_measures.families import estimated_gap as method
 
 TRAINING_EXAMPLES = 5000
@@ -19,23 +19,16 @@ TRAINING_EXAMPLES = 5000
 
 def estimates(probe: Probe) -> dict[str, float]:
     whole, train = method.exam_of(probe), probe.sample(TRAINING_EXAMPLES)
-    accuracy, logits = np.mean(probe.logits(train.x).argmax(axis=1) == train.y), probe.logits
+    accuracy = np.mean(probe.logits(train.x).argmax(axis=1) == train.y)
+    logits = [probe.sample_logits(PARENTS), *(probe.logits(x) for x, _ in whole.generations)]
+    found = method.accuracies_on(whole, [each.argmax(axis=1) for each in logits], probe.count())
     variants = {
-        "whole": whole,
-        "no second generation": whole._replace(generations=whole.generations[:1]),
-        "no allowance for wrong labels": whole._replace(wrong_labels=0),
-        "the drop alone": method.Exam(whole.generations[:1]),
+        "whole": found,
+        "no second generation": found._replace(further_drop=0),
+        "no allowance for wrong labels": found._replace(wrong_labels=0),
+        "the drop alone": method.Accuracies(found.training, found.stand_ins),
     }
-
-    def estimate(exam: method.Exam) -> float:
-        with mock.patch.object(method, "exam_of", return_value=exam):
-            return accuracy - method.estimated_gap(probe)
-
-    passes = {id(x): logits(x) for x, _ in whole.generations}
-    with mock.patch.object(
-        probe, "logits", lambda x: passes[id(x)] if id(x) in passes else logits(x)
-    ):
-        return {name: estimate(exam) for name, exam in variants.items()}
+    return {name: accuracy - method.gap_from(each) for name, each in variants.items()}
 
 
 def judged(name: str, home: Path) -> pd.DataFrame:

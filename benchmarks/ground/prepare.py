@@ -15,8 +15,8 @@ import transformers
 from scipy import signal
 from scipy.io import wavfile
 
-from pgdl.inputs.arrays import Arrays
-from pgdl.inputs.image_folders import read_image_folder
+from pgdl.inputs.data.arrays import Arrays
+from pgdl.inputs.data.image_folders import ImageFiles
 from pgdl.zoo.sources import fashion_mnist
 
 ENCODER, BACKBONE = "sentence-transformers/all-MiniLM-L6-v2", "microsoft/resnet-18"
@@ -50,8 +50,8 @@ def folders(root: Path, every: int, sizes: tuple[int, int]) -> Splits:
     """Every so-manyth class."""
 
     def read(split: str, size: int) -> Arrays:
-        images = read_image_folder(root / split)
-        rows = np.flatnonzero(images.labels % every == 0)
+        images = ImageFiles(root / split)
+        rows = np.flatnonzero(images.labels.codes % every == 0)
         x, y = images.load(np.random.RandomState(0).permutation(rows)[:size])
         return x, y // every
 

@@ -8,12 +8,20 @@ class MeasureError(ValueError):
     """A bad expression, option, model or data set. The message says what to do."""
 
 
+class WrongShape(MeasureError):
+    """The model cannot take inputs like the data's."""
+
+
 class NotFinite(MeasureError):
     """The model gave NaN or an infinity."""
 
 
 class NotApplicable(MeasureError):
     """The measure has no meaning for this model or this data."""
+
+
+class Saturated(UserWarning):
+    """The margins are lost to rounding, which does not matter to whoever reads only the guesses."""
 
 
 def nearest(found: str, known: Iterable[str]) -> str:

@@ -31,6 +31,7 @@ class Examples:
 
     pool_size = 5000  # one pass keeps this many, so that most measures need no second one
     is_text = False  # if so, an example is (positions, 3): token id, attention mask and segment
+    kind: Optional[str] = None  # "images" or "sequences", if the user has said which
 
     def __init__(self, shape: Tuple[int, ...]) -> None:
         self.shape, self._count = shape, 0

@@ -9,24 +9,24 @@ from .layers import INPUT, LayerChoice, locate
 from .probe import Probe
 
 Rng = np.random.RandomState
-_CHUNK_FLOATS, _KEPT_FLOATS = 2**23, 2**25
+_CHUNK_FLOATS, KEPT_FLOATS = 2**23, 2**25
 
 
 class Lazy:
     """Inputs that are made a slice at a time, because all of them might not fit in memory."""
 
-    def __init__(self, shape: Tuple[int, ...], make: Callable[[Any], np.ndarray]) -> None:
+    def __init__(self, shape: Tuple[int, ...], make: Callable[[Any], Any]) -> None:
         self.shape, self._make = shape, make
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: Any) -> np.ndarray:
+    def __getitem__(self, rows: Any) -> Any:
         return self._make(rows)
 
     def whole_if_small(self) -> Any:
         """The array itself where that is affordable, so that a task's models can share it."""
-        if np.prod(self.shape, dtype=float) > _KEPT_FLOATS:
+        if np.prod(self.shape, dtype=float) > KEPT_FLOATS:
             return self
         return np.concatenate([self[start : start + 64] for start in range(0, len(self), 64)])
 

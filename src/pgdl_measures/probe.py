@@ -17,6 +17,7 @@ from .tf_data import examples_of
 
 T = TypeVar("T")
 FEW = 64  # examples, from which the layout and the kind of output are settled
+MANY = 5000  # where those few leave a doubt
 
 
 class Margins(NamedTuple):
@@ -39,7 +40,7 @@ class Probe:
         self._examples = examples_of(dataset)
         # Where the head can be had, it spares a pass over the whole training set.
         self._few = (self._examples.head(FEW) or self._examples.sample(FEW, seed)).x
-        self._network = network_of(model, self._few, self._examples.is_text)
+        self._network = network_of(model, self._few, self._examples.is_text, self._examples.kind)
         self._memory: Dict[Any, Any] = {}
         self._seconds_saved = 0.0
         self.seed = seed
@@ -50,14 +51,13 @@ class Probe:
         self.reads_words = self._network.reads_text or (
             self._network.embedding is not None and len(self.input_shape) == 1
         )
-        self._describe_outputs()
+        self._settle_outputs()
 
     def refresh(self) -> None:
         """Take up the model's present weights, and forget what was worked out from the old."""
         self._memory.clear()
         self._network.refresh()
-        self._network.settle_outputs(self.as_seen(self._few))
-        self._describe_outputs()
+        self._settle_outputs()
 
     def sample(self, size: int) -> Sample:
         """Up to `size` training examples in random order, the same for every model."""
@@ -80,7 +80,7 @@ class Probe:
 
     def rng(self, name: str) -> np.random.RandomState:
         """A fresh random stream that depends on the seed and the name alone."""
-        return np.random.RandomState([self.seed, zlib.crc32(name.encode())])
+        return named_rng(self.seed, name)
 
     def remember(self, key: Any, compute: Callable[[], T]) -> T:
         """`compute()`, run once for this probe however many measures ask."""
@@ -211,7 +211,13 @@ class Probe:
                 "Use a hidden layer, as in manifold_mixup."
             )
 
-    def _describe_outputs(self) -> None:
+    def _settle_outputs(self) -> None:
+        def many() -> np.ndarray:
+            return self.as_seen(
+                self._examples.sample(min(MANY, most_examples(self.input_shape)), self.seed).x
+            )
+
+        self._network.settle_outputs(self.as_seen(self._few), many)
         self.has_own_logits = self._network.form is Form.LOGITS
         self.gives_probabilities = self._network.has_head or not self.has_own_logits
         for note in self._network.notes:
@@ -231,6 +237,10 @@ class Probe:
         h = self.activations(x, at)
         whole, cut = (self._network.logits_from(h, at, front) for front in (x, np.zeros_like(x)))
         return not np.array_equal(whole, cut)
+
+
+def named_rng(seed: int, name: str) -> np.random.RandomState:
+    return np.random.RandomState([seed, zlib.crc32(name.encode())])
 
 
 def _finite(logits: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Stand-ins for fresh examples: made from training examples, but not as a model remembers them."""
 
 import itertools
-from typing import Any, Tuple
+from typing import Any, NamedTuple, Tuple
 
 import numpy as np
 
@@ -37,24 +37,46 @@ def blended(x: np.ndarray, y: np.ndarray, rng: Rng, count: int) -> Tuple[Any, np
     return Lazy((len(pairs), *x.shape[1:]), make).whole_if_small(), y[pairs[:, 0]]
 
 
-def crossed(base: Any, x: np.ndarray, donors: np.ndarray, rng: Rng) -> Any:
-    """Each of `base`, with a third of its values from each of two of its `donors` in `x`."""
-    count, size = len(base), x[0].size
-    parents = np.take_along_axis(donors, rng.randint(donors.shape[1], size=(count, 2)), axis=1)
-    # Each row reads its choices from a place of its own in one stream, to save holding them all.
-    stream, starts = (
-        rng.randint(3, size=size + 8 * count).astype(np.int8),
-        rng.permutation(8 * count),
-    )
-    windows = np.lib.stride_tricks.as_strided(stream, (8 * count, size), (1, 1))
+class Crossing(NamedTuple):
+    """Which training example gives each value of each stand-in for a flat input."""
+
+    sources: np.ndarray  # for each stand-in, its own example and two donors for each generation
+    # For each generation, one stream of choices and the place where each stand-in reads it. That
+    # saves holding a choice for every value.
+    streams: Tuple[Tuple[np.ndarray, np.ndarray], ...] = ()
+
+    def further(self, candidates: np.ndarray, width: int, rng: Rng) -> "Crossing":
+        """The next generation: a third of the values from each of two of a row's `candidates`."""
+        count = len(candidates)
+        donors = np.take_along_axis(
+            candidates, rng.randint(candidates.shape[1], size=(count, 2)), axis=1
+        )
+        stream = rng.randint(3, size=width + 8 * count).astype(np.int8), rng.permutation(8 * count)
+        return Crossing(np.hstack([self.sources[:count], donors]), (*self.streams, stream))
+
+    def choices(self, rows: Any, columns: Any) -> np.ndarray:
+        """The place in `sources` from which each of these values comes."""
+        chosen = np.zeros((), np.int8)
+        for generation, (stream, starts) in enumerate(self.streams):
+            drawn = stream[starts[rows] + columns]
+            chosen = np.where(drawn, drawn + 2 * generation, chosen)
+        return chosen
+
+    def donors(self, rows: Any, columns: Any) -> np.ndarray:
+        """The training example that gives each of these values."""
+        return np.asarray(self.sources[rows, self.choices(rows, columns)])
+
+
+def crossed(x: np.ndarray, crossing: Crossing) -> Any:
+    """The stand-ins, where the training examples are an array."""
+    flat, places = x.reshape(len(x), -1), np.arange(len(crossing.sources))
+    columns = np.arange(flat.shape[1])
 
     def make(rows: Any) -> np.ndarray:
-        choices = windows[starts[:count][rows]].reshape(-1, *x.shape[1:])
-        return np.asarray(
-            np.choose(choices, [base[rows], x[parents[rows, 0]], x[parents[rows, 1]]])
-        )
+        values = flat[crossing.donors(places[rows, None], columns), columns]
+        return np.asarray(values.reshape(-1, *x.shape[1:]))
 
-    return Lazy((count, *x.shape[1:]), make).whole_if_small()
+    return Lazy((len(places), *x.shape[1:]), make).whole_if_small()
 
 
 def without_own_words(x: np.ndarray, y: np.ndarray) -> np.ndarray:

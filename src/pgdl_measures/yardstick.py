@@ -1,9 +1,9 @@
 """A learner that fits every example, and whose accuracy on fresh ones is known without any."""
 
-from typing import Any
+from typing import Any, Tuple
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg, sparse, special
 
 RIDGE = 0.01
 EVIDENCE = 10  # in log-likelihood, before any labels are taken to be wrong
@@ -14,13 +14,12 @@ _CHUNK_FLOATS = 2**22
 class Yardstick:
     """Kernel ridge regression of one-hot labels, with the kernel exp(-distance / its median)."""
 
-    def __init__(self, x: np.ndarray, y: np.ndarray, standardised: bool) -> None:
-        flat = x.reshape(len(x), -1)
-        self._mean, spread = flat.mean(axis=0), flat.std(axis=0)
-        is_varying = np.ptp(flat, axis=0) > 0
-        self._unit = np.where(is_varying & standardised, spread, 1).astype(np.float32)
-        self._points = (flat - self._mean) / self._unit
-        self._squares = np.einsum("ij,ij->i", self._points, self._points)
+    def __init__(self, x: Any, y: np.ndarray, standardised: bool) -> None:
+        """`x` is an array, or a sparse matrix, which is never made dense."""
+        self._mean, spread = _moments(x)
+        self._unit = np.where((spread > 0) & standardised, spread, 1).astype(np.float32)
+        self._points = self._scaled(x)
+        self._squares = _squares(self._points)
         distances = self._distances(self._points)
         np.fill_diagonal(distances, 0)
         self._reach = np.median(distances[:200]) or distances.max() or np.float32(1)
@@ -36,12 +35,11 @@ class Yardstick:
         self._unseen = targets - self._weights / np.square(root).sum(axis=0)[:, None]
 
     def guesses(self, x: Any) -> np.ndarray:
-        step, found = max(1, _CHUNK_FLOATS // len(self._mean)), []
-        for start in range(0, len(x), step):
-            points = (
-                x[start : start + step].reshape(-1, len(self._mean)) - self._mean
-            ) / self._unit
-            scores = np.exp(-self._distances(points) / self._reach) @ self._weights + self._prior
+        width = len(self._members) if sparse.issparse(self._points) else len(self._mean)
+        step, found = max(1, _CHUNK_FLOATS // width), []
+        for start in range(0, x.shape[0], step):
+            distances = self._distances(self._scaled(x[start : start + step]))
+            scores = np.exp(-distances / self._reach) @ self._weights + self._prior
             found.append(scores.argmax(axis=1))
         return np.asarray(self._classes[np.concatenate(found)])
 
@@ -72,6 +70,30 @@ class Yardstick:
         ]
         return float(_SHARES[np.argmax(fits)]) if max(fits) > fits[0] + EVIDENCE else 0.0
 
-    def _distances(self, points: np.ndarray) -> np.ndarray:
-        squares = np.einsum("ij,ij->i", points, points)[:, None] + self._squares
-        return np.asarray(np.sqrt(np.maximum(squares - 2 * (points @ self._points.T), 0)))
+    def _scaled(self, x: Any) -> Any:
+        if sparse.issparse(x):  # no distance depends on the centring
+            return sparse.csr_matrix(x @ sparse.diags(1 / self._unit), dtype=np.float32)
+        return (x.reshape(len(x), -1) - self._mean) / self._unit
+
+    def _distances(self, points: Any) -> np.ndarray:
+        products = points @ self._points.T
+        products = products.toarray() if sparse.issparse(products) else products
+        squares = _squares(points)[:, None] + self._squares
+        return np.asarray(np.sqrt(np.maximum(squares - 2 * products, 0)))
+
+
+def _moments(x: Any) -> Tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and spread. That of a constant column is 0, whatever the rounding."""
+    if not sparse.issparse(x):
+        flat = x.reshape(len(x), -1)
+        return flat.mean(axis=0), flat.std(axis=0) * (np.ptp(flat, axis=0) > 0)
+    exact = sparse.csr_matrix(x, dtype=np.float64)
+    mean, square = (np.ravel(each.mean(axis=0)) for each in (exact, exact.multiply(exact)))
+    variance = square - mean**2
+    return mean, np.sqrt(np.where(variance > 1e-12 * square, variance, 0))
+
+
+def _squares(points: Any) -> np.ndarray:
+    if sparse.issparse(points):
+        return np.ravel(points.multiply(points).sum(axis=1))
+    return np.asarray(np.einsum("ij,ij->i", points, points))

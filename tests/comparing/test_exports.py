@@ -152,3 +152,21 @@ def test_the_latex_marks_a_measure_that_ranks_backwards_and_never_as_best(runs):
     assert rf"accuracy & ${score.accuracy:.1f}^{{\dagger}}$" in table
     assert rf"m & $\mathbf{{{score.m:.1f}}}$" in table
     assert "ranks backwards" in table
+
+
+@pytest.mark.parametrize(
+    ("prefix", "bookkeeping"),
+    [
+        ("param_", ["mean_fit_time", "std_score_time", "split0_test_score", "rank_test_score"]),
+        ("params.", ["experiment_id", "start_time", "tags.seed"]),
+        ("config/", ["pid", "timestamp", "time_total_s", "training_iteration"]),
+    ],
+)
+def test_an_exports_settings_are_found_and_its_bookkeeping_is_scored_only_if_named(
+    runs, prefix, bookkeeping
+):
+    table = runs.rename(columns={name: prefix + name for name in "abcd"})
+    table.assign(**dict.fromkeys(bookkeeping, runs.m)).to_csv("t.csv")
+    expected = pytest.approx(cmi(runs, "m", "gap", "abcd"))
+    assert compared()[1].cmi.to_dict() == {"m": expected}
+    assert compared("--measure", bookkeeping[0])[1].cmi.to_dict() == {bookkeeping[0]: expected}

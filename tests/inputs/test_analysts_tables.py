@@ -7,11 +7,11 @@ from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
+import pgdl
 from pgdl import PgdlError
-from pgdl.inputs.arrays import Wants
-from pgdl.inputs.training_set import TrainingSet
+from pgdl_measures import measure
 
-pytestmark = pytest.mark.filterwarnings("ignore::pgdl.support.notes.Remark")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FRAME = pd.DataFrame(
     {
         "id": [7, 8, 9, 10],
@@ -24,7 +24,16 @@ X, Y = np.float32([[20, 0, 1], [40, 1, 0], [40, 0, 1], [60, 1, 0]]), np.array([1
 
 
 def read(data, **options):
-    x, y = TrainingSet(data, **options).for_model(Wants()).sample(9, 0)
+    """The examples that a measure is shown."""
+    seen = []
+
+    @measure
+    def look(probe):
+        seen.append(probe.sample(9))
+        return 0
+
+    pgdl.evaluate(lambda x: x[:, :2], data, "look", **options)
+    ((x, y),) = seen
     return sorted(zip(x.tolist(), y.tolist(), strict=True))
 
 

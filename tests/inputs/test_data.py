@@ -9,7 +9,7 @@ from keras import layers
 from PIL import Image
 
 import pgdl
-from pgdl.inputs.data_files import read_arrays, read_splits
+from pgdl.zoo.splits import read_splits
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RNG = np.random.default_rng(0)
@@ -28,7 +28,7 @@ def test_a_folder_is_resized_as_keras_resizes_it(tmp_path, size):
     ((x, y),) = keras.utils.image_dataset_from_directory(
         tmp_path, image_size=size, shuffle=False, verbose=False
     )
-    found = read_arrays(tmp_path, takes=(*size, 3))
+    found = read_splits(tmp_path, None, None, (*size, 3))[0]
     np.testing.assert_allclose(found[0], x, atol=0.01)
     assert found[1].tolist() == y.numpy().tolist()
 
@@ -78,3 +78,24 @@ def test_winner_says_when_a_tasks_data_is_no_longer_its_own(tiny_root):
     assert "note" not in pgdl.evaluate(model, task.data)
     assert "note" not in pgdl.evaluate(model, task.data.cache(), "mixup")
     assert "differs from the contest's" in pgdl.evaluate(model, task.data.cache()).note.item()
+
+
+def test_kind_settles_images_against_sequences_and_a_guess_is_named():
+    x, y = RNG.normal(size=(120, 6, 6)), np.arange(120) % 2
+
+    def gap(x, **options):
+        row = pgdl.evaluate(
+            lambda x: x.reshape(len(x), -1)[:, :2], (x, y), "estimated_gap", **options
+        ).iloc[0]
+        return row.estimated_gap, "taken for images" in row.get("note", "")
+
+    x[np.arange(120), 0, y] += 2
+    (images, _), (flat, _) = gap(x[..., None]), gap(x.reshape(120, -1))
+    assert images != flat
+    assert gap(x) == (images, True)
+    assert gap(x, kind="images") == (images, False)
+    assert (
+        gap(x, kind="Sequences") == gap(x.reshape(120, 3, 4, 3), kind="sequences") == (flat, False)
+    )
+    with pytest.raises(pgdl.PgdlError, match="images need a height and a width"):
+        gap(x.reshape(120, -1), kind="images")

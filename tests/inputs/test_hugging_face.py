@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from helpers import pgdl as command
 from PIL import Image
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
 
 import pgdl
-from pgdl.inputs.arrays import Wants
-from pgdl.inputs.training_set import TrainingSet
+from pgdl.inputs.data.reading import read_training_set
 from pgdl_measures import Probe
 from pgdl_measures.registry import MEASURES
 
@@ -82,7 +84,7 @@ def test_a_text_model_is_run_from_its_word_vectors_with_the_mask(tokenizer, kind
     assert_a_value_or_a_reason(model, (inputs, y))
 
     # By hand: half of each text's vectors, attending wherever either does.
-    probe = Probe(model, TrainingSet((inputs, y)).for_model(Wants()))
+    probe = Probe(model, read_training_set((inputs, y)).examples)
     x = probe.as_seen(np.stack([inputs.input_ids, inputs.attention_mask, 0 * inputs.input_ids], -1))
     with torch.no_grad():
         np.testing.assert_allclose(probe.logits(x), model(**inputs).logits, atol=1e-4)
@@ -152,3 +154,35 @@ def test_a_folder_with_no_classifier_is_refused(here):
     READERS["distilbert"]().distilbert.save_pretrained("bare")
     with pytest.raises(pgdl.PgdlError, match="it is a DistilBertModel"):
         pgdl.evaluate("bare", (TEXTS, [0, 1] * 20))
+
+
+def test_pairs_of_texts_go_by_a_live_models_own_names_for_its_classes(tokenizer, here):
+    pairs = list(zip(TEXTS, TEXTS[::-1], strict=True))
+    inputs = tokenizer(pairs, padding=True, return_tensors="pt", return_token_type_ids=False)
+    model, y = labelled(READERS["distilbert"], inputs)
+    for each in (model, tokenizer):
+        each.save_pretrained("base")
+    live = type(model).from_pretrained("base", id2label={0: "spam", 1: "ham"})
+    names = np.array(["Spam", "ham"])[y]
+    pd.DataFrame(pairs, columns=["text", "text_pair"]).assign(y=names).to_csv("t.csv", index=False)
+    expected = pgdl.evaluate(model, (inputs, y), "margin").iloc[0].to_dict()
+    for data in ((pairs, names), "t.csv"):
+        row = pgdl.evaluate(live, data, "margin", label="y").iloc[0]
+        assert row.to_dict() == pytest.approx(expected, rel=1e-4)
+
+
+def test_an_encoder_and_a_pipeline_are_compared_on_the_same_stand_ins(tokenizer, here):
+    model, y = labelled(READERS["distilbert"], tokenizer(TEXTS, padding=True, return_tensors="pt"))
+    texts = [f"{text} w{number}" for number, text in enumerate(TEXTS)]
+    for each in (model, tokenizer):
+        each.save_pretrained("tuned")
+
+    def plain(texts):
+        return model(**tokenizer(texts, padding=True, return_tensors="pt"))
+
+    tfidf = make_pipeline(TfidfVectorizer(), RidgeClassifier(0.01)).fit(texts, y)
+    table = pgdl.estimate({"tfidf": tfidf, "tuned": "tuned", "plain": plain}, (texts, y))
+    assert table.loc["tuned"].equals(table.loc["plain"].rename("tuned"))
+    # Its only words are those of one text alone, so it knows nothing that carries over.
+    assert table.train_accuracy["tfidf"] == 1
+    assert table.estimated_accuracy["tfidf"] == pytest.approx(max(np.bincount(y)) / len(y))

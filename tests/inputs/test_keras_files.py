@@ -10,7 +10,7 @@ from helpers import SIGN_NET, SIGNED, dense_net, python
 from keras import layers
 
 import pgdl
-from pgdl.inputs.models import open_model
+from pgdl.inputs.models.opening import open_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 OLD = os.environ.get("PGDL_OLD_PYTHON")

@@ -1,11 +1,14 @@
 """PyTorch's forms of data, and its files of weights."""
 
 import argparse
+import pickle
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import KIT
 from helpers import pgdl as command
 
 import pgdl
@@ -133,3 +136,70 @@ def test_a_file_of_code_or_of_other_weights_is_refused(here, content, message):
     with pytest.raises(pgdl.PgdlError, match=message):
         pgdl.evaluate("a.pt", (X, Y), build=lambda: torch.nn.Sequential(torch.nn.Linear(4, 2)))
     assert not Path("sprung").exists()
+
+
+def test_a_stream_that_can_be_read_once_is_read_whole(net, expected, monkeypatch):
+    class Once(D.IterableDataset):
+        def __init__(self):
+            self.rows = zip(X, Y, strict=True)
+
+        def __iter__(self):
+            yield from self.rows
+
+    row = pgdl.evaluate(net, Once(), MEASURE).iloc[0].to_dict()
+    assert "only once" in row.pop("note")
+    assert row == expected
+    monkeypatch.setattr("pgdl.inputs.data.batches.HELD_BYTES", 1)
+    assert pgdl.evaluate(net, Stream(), MEASURE).iloc[0].to_dict() == expected
+    with pytest.raises(pgdl.PgdlError, match="only once"):
+        pgdl.evaluate(net, Once(), MEASURE)
+
+
+def test_a_stream_that_augments_and_a_ranks_share_are_named(net, expected):
+    class Noisy(D.IterableDataset):
+        def __iter__(self):
+            return zip(X + torch.rand(X.shape) / 100, Y, strict=True)
+
+    class Share(D.DistributedSampler):
+        pass
+
+    assert "transforms are random" in pgdl.evaluate(net, Noisy(), MEASURE).note.item()
+    whole, share = (
+        D.DataLoader(PAIRS, sampler=s(PAIRS, 2, 0)) for s in (D.DistributedSampler, Share)
+    )
+    assert pgdl.evaluate(net, whole, MEASURE).iloc[0].to_dict() == expected
+    assert "one process's share" in pgdl.evaluate(net, share, MEASURE).note.item()
+
+
+def test_a_loader_that_pads_each_batch_pads_all_with_its_own_value():
+    def collate(items):
+        steps, labels = zip(*items, strict=True)
+        return torch.nn.utils.rnn.pad_sequence(steps, True, -9), torch.stack(labels)
+
+    items = [(X[row, :1].repeat(1 + row % 17 + 30 * (row == 99)), Y[row]) for row in range(100)]
+    row = pgdl.estimate(lambda x: x.max(axis=1), D.DataLoader(items, 8, collate_fn=collate)).iloc[0]
+    assert row.train_accuracy == 1
+    assert "pads each batch" in row.note
+
+
+def test_an_estimator_of_a_loader_can_be_pickled(net):
+    estimator = pgdl.Estimator(D.DataLoader(range(100), 8, collate_fn=lambda at: (X[at], Y[at])))
+    fresh = pickle.dumps(estimator)
+    assert pickle.loads(fresh)(net) == estimator(net) == pickle.loads(pickle.dumps(estimator))(net)
+
+
+@pytest.mark.parametrize("job", [("rank",), ("estimate", "--workers", 1)])
+def test_the_commands_normalise_as_the_manual_does(here, job):
+    (recipe,) = re.findall(r"```py\n(.*?)```", (KIT / "docs/pytorch.md").read_text(), re.S)
+    make = "torch.nn.Sequential(torch.nn.Conv2d(3, 2, 5), torch.nn.Flatten())"
+    Path("my_net.py").write_text(f"{recipe}\ndef make():\n    return {make}\n")
+    pixels = torch.randint(256, (120, 5, 5, 3), generator=torch.Generator().manual_seed(0))
+    mean, spread = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+    model = eval(make)
+    y = model(((pixels / 255 - mean) / spread).movedim(-1, 1)).argmax(1)
+    np.savez("train.npz", x=np.uint8(pixels), y=y)
+    torch.save(model.state_dict(), "a.pt")
+    flags = "--build", "my_net.py:make", "--preprocess", "my_net.py:normalize", "--out", "r.csv"
+    run = command(*job, "a.pt", "--data", "train.npz", *flags)
+    assert run.code == 0, run.text
+    assert pd.read_csv("r.csv").train_accuracy.item() == 1

@@ -185,7 +185,6 @@ def test_an_estimator_warns_of_flipped_labels_at_once_and_of_chance_when_it_last
 
 def test_sound_models_get_no_advice_that_they_cannot_use():
     models = {"eager": threshold(-10.3), "tree": DecisionTreeClassifier().fit(APART, RARE)}
-    with pytest.warns(UserWarning, match="Pass its predict_proba"):
-        pgdl.estimate(models, (APART, RARE), balanced=True)
+    assert "note" not in pgdl.estimate(models, (APART, RARE), balanced=True)
     models["tree"] = models["tree"].predict_proba
     assert "note" not in pgdl.estimate(models, (APART, RARE), balanced=True)

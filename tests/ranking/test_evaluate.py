@@ -238,14 +238,15 @@ def endless():
         (lambda: (X, Y / 3), "not regression"),
         (lambda: (X, RNG.random((60, 3))), "not one-hot"),
         (lambda: (X, Y[1:]), "60 inputs and 59 labels"),
-        (lambda: (X, Y + 1), "found the label 3, but the model has 3 classes"),
+        (lambda: (X, 2 * Y + np.arange(60) % 2), "0, 1, 2, 3, 4, 5, but the model has 3 classes"),
+        (lambda: piped(Y + 1), "found the label 3, but the model has 3 classes"),
         (lambda: (X[:, :4], Y), r"takes inputs of shape \(8, 8, 1\)"),
         (lambda: (X * np.nan, Y), "NaN"),
         (lambda: X, "Give \\(x, y\\)"),
     ],
 )
 def test_data_with_no_meaning_is_refused(plain, monkeypatch, data, message):
-    monkeypatch.setattr("pgdl.inputs.batches.MAX_UNCOUNTED_EXAMPLES", 500)
+    monkeypatch.setattr("pgdl.inputs.data.batches.MAX_UNCOUNTED_EXAMPLES", 500)
     with pytest.raises(ValueError, match=message):
         kit.evaluate(plain, data())
 

@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import LabelEncoder
 
 import pgdl
+from pgdl.zoo.splits import read_splits
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 X, Y = load_digits(n_class=4, return_X_y=True)
@@ -65,9 +67,6 @@ def test_a_preprocess_whose_rows_depend_on_each_other_sees_the_whole_set(preproc
 
 
 def test_a_zoo_numbers_a_sheets_classes_in_any_case_and_folders_as_they_sort(here):
-    from PIL import Image
-
-    from pgdl.inputs.data_files import read_splits
 
     (here / "t.csv").write_text("x,y\n1,Nokia\n2,iPhone\n3,nokia\n4,Asus\n")
     assert read_splits(here / "t.csv", None, "y")[0][1].tolist() == [2, 1, 2, 0]

@@ -1,5 +1,6 @@
 """The commands for choosing among one's own models."""
 
+import functools
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,13 @@ TableOut = Annotated[Path | None, Option(metavar="CSV", help="Also write the tab
 Build = Annotated[
     str | None, Option(metavar="FILE.py:NAME", help="Makes the model for files of weights.")
 ]
+Preprocess = Annotated[
+    str | None,
+    Option(metavar="FILE.py:NAME", help="Makes the models' inputs from a batch of the data."),
+]
+Kind = Annotated[
+    str | None, Option(metavar="images|sequences", help="What the inputs are, if either could be.")
+]
 PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
 
@@ -30,6 +38,8 @@ def estimate(
     label: options.Label = None,
     drop: options.Drop = None,
     divide_by: options.DivideBy = 1.0,
+    preprocess: Preprocess = None,
+    kind: Kind = None,
     build: Build = None,
     seed: Annotated[int, Option(help="Chooses the stand-ins.")] = 0,
     workers: options.Workers = None,
@@ -38,28 +48,25 @@ def estimate(
 ) -> None:
     """Estimate your models' test accuracy from their training set, the best on top."""
     from pgdl.cli import screen
-    from pgdl.inputs.data_files import is_task
-    from pgdl.inputs.models import is_for_keras, named
-    from pgdl.ranking.estimation import advice, table_of, warnings_for
-    from pgdl.ranking.measuring import require_any
-    from pgdl.ranking.remote import Request, estimate_files
+    from pgdl.inputs.data.files import is_task
+    from pgdl.inputs.models.opening import is_for_keras, named
+    from pgdl.ranking.bench import Bench, Options, pass_on
+    from pgdl.ranking.estimation import advice, fill_estimates, table_of
+    from pgdl.ranking.row import warnings_for
     from pgdl.running.pool import Pool
     from pgdl.support.sheets import write_frame
-    from pgdl_measures.entry import checked_seed
 
     if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
         raise PgdlError(f"{plot}: --plot needs a name that ends in {', '.join(PLOT_SUFFIXES)}.")
     _require_new("--out", out, [data, *models])
     _require_new("--plot", plot, [data, *models, *filter(None, [out])])
-    home = build and str(Path(build).absolute())
-    request = Request(
-        data.absolute(), label, tuple(drop or ()), divide_by, checked_seed(seed), home, balanced
-    )
+    bench = Bench(data, Options(label, drop or (), preprocess, divide_by, kind, build, seed))
+    job = functools.partial(fill_estimates, balanced=balanced)
     needs_keras = any(map(is_for_keras, models)) or is_task(data)
     with screen.running(Pool(workers, timeout, scheduler, tensorflow=needs_keras)) as runner:
         advance = runner.display.bar("estimating", len(models))
-        rows = estimate_files(named(models), request, runner.pool, advance)
-    require_any(rows)
+        rows = bench.rows(named(models), job, advance, pool=runner.pool)
+    pass_on(rows)
     table = table_of(rows, balanced)
     screen.warn_some("warning", list(warnings_for(rows)))
     screen.frame(table.reset_index().drop(columns="note", errors="ignore"), ".1%")
@@ -87,6 +94,8 @@ def rank(
     repeats: Annotated[int, Option(min=1, metavar="N", help="Seeds, to show the spread.")] = 1,
     seed: options.Seed = None,
     plugin: options.Plugins = None,
+    preprocess: Preprocess = None,
+    kind: Kind = None,
     build: Build = None,
     show_layers: Annotated[
         bool, Option("--layers", help="Only list each model's layers, as the measures see them.")
@@ -98,8 +107,9 @@ def rank(
     from pgdl.cli import screen
     from pgdl.contract.startup import start_tensorflow
     from pgdl.entrant.entries import current_entry
-    from pgdl.inputs.data_files import is_task
-    from pgdl.inputs.models import is_for_keras
+    from pgdl.inputs.data.files import is_task
+    from pgdl.inputs.models.opening import is_for_keras
+    from pgdl.ranking.bench import Options
     from pgdl.ranking.diagnosis import remarks
     from pgdl.ranking.evaluation import layers, measure_models
     from pgdl.ranking.table import tabulate
@@ -111,19 +121,22 @@ def rank(
     entry.expression()  # a typing mistake should not wait for TensorFlow
     if any(map(is_for_keras, models)) or is_task(data):
         start_tensorflow()
+    reading: Any = {
+        "label": label,
+        "drop": drop or (),
+        "preprocess": preprocess,
+        "kind": kind,
+        "build": build,
+    }
     if show_layers:
         for model in models:
             screen.say(str(model))
-            screen.frame(
-                layers(model, data, label=label, build=build, drop=drop or ()).reset_index(), ""
-            )
+            screen.frame(layers(model, data, **reading).reset_index(), "")
         return
-    reading: Any = {"label": label, "divide_by": divide_by, "drop": drop or ()}
+    how = Options(**reading, divide_by=divide_by, seed=entry.seed)
     with contextlib.closing(screen.Screen()) as bars:
         advance = bars.bar("ranking", len(models) * repeats)
-        rows = measure_models(
-            models, data, texts, entry.seed, repeats, entry.plugins, build, advance, **reading
-        )
+        rows = measure_models(models, data, texts, how, repeats, advance)
     table = tabulate(rows, texts, repeats).reset_index()
     screen.warn_some("warning", list(remarks(rows, texts)))
     screen.frame(table.drop(columns="note", errors="ignore"), ".5g")

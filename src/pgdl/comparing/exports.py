@@ -13,13 +13,23 @@ from pgdl.contract.cmi import Grid
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.contract.reference import MAX_MODELS
 from pgdl.support.cells import folded, is_missing, name_key, readings
-from pgdl.support.columns import Table
+from pgdl.support.columns import CsvTable
 from pgdl.support.sheets import unescaped
 from pgdl.support.tables import read_table
 
 OWN_START = ["task", "model", "gap"]
-_IDS = ("model", "name", "id", "model_id", "run_id", "number")
+_IDS = ("model", "name", "id", "model_id", "run_id", "trial_id", "number")
 _STATES = ("state", "status")
+_SETTING_PREFIXES = ("params_", "params.", "config/", "param_")  # Optuna, MLflow, Ray, scikit-learn
+# What those tools write for their own use. It is scored only if it is named.
+_BOOKKEEPING = re.compile(
+    r"(mean|std)_(fit|score)_time|(rank|std|split\d+)_(test|train)_.*|params|iter|n_resources"
+    r"|experiment_(id|tag)|(start|end)_time|artifact_uri|tags\..*|datetime_\w+|duration"
+    r"|system_attrs_.*|pid|timestamp|time_(this_iter_s|total_s|since_restore)|done|date|hostname"
+    r"|training_iteration|(iterations|timesteps)_since_restore|(timesteps|episodes)_total|node_ip"
+    r"|logdir|checkpoint_dir_name|should_checkpoint|warmup_time",
+    re.I,
+)
 _UNFINISHED = re.compile(
     r"(\w+\.)?(prun|fail|crash|kill|error|cancel|abort|preempt|interrupt|diverg|oom|out.of.mem"
     r"|time.{0,2}out|running|waiting|pending|queued).*",
@@ -54,6 +64,7 @@ def read_studies(
         for column in table.columns
         if column not in (gap, splitter, *grid, *unscored)
         and column.lower() not in (*_IDS, *_STATES)
+        and (is_own or column == baseline or not _BOOKKEEPING.fullmatch(column))
     ]
     names = list(dict.fromkeys([*chosen, *filter(None, [baseline])])) if chosen else others
     if baseline and baseline not in names:
@@ -85,7 +96,7 @@ def read_studies(
     return studies, list(dict.fromkeys(chosen or studies[0].values)), baseline
 
 
-def _task_column(table: Table, hparams: list[str]) -> str | None:
+def _task_column(table: CsvTable, hparams: list[str]) -> str | None:
     """The column named task, if it parts the runs into groups and is no id of theirs."""
     for column, cells in table.columns.items():
         if name_key(column) == "task" and column not in hparams:
@@ -93,7 +104,7 @@ def _task_column(table: Table, hparams: list[str]) -> str | None:
     return None
 
 
-def _tasks(table: Table, column: str, hparams: list[str]) -> list[str]:
+def _tasks(table: CsvTable, column: str, hparams: list[str]) -> list[str]:
     """Each row's task in its first spelling. A row of totals, which has no settings, has none."""
     spellings: dict[str, str] = {}
     tasks = [
@@ -107,7 +118,7 @@ def _tasks(table: Table, column: str, hparams: list[str]) -> list[str]:
     return tasks
 
 
-def _pooling(table: Table, hparams: list[str], words: list[str]) -> list[str]:
+def _pooling(table: CsvTable, hparams: list[str], words: list[str]) -> list[str]:
     """A note for each column, such as a data set's name, that tells repeated settings apart."""
     settings = list(zip(*(table.columns[column] for column in hparams), strict=True))
     repeats = max(Counter(settings).values())
@@ -120,20 +131,21 @@ def _pooling(table: Table, hparams: list[str], words: list[str]) -> list[str]:
     ]
 
 
-def _before_measures(table: Table) -> list[str]:
+def _before_measures(table: CsvTable) -> list[str]:
     """In a values.csv, the accuracies end the columns that describe a model."""
     columns = list(table.columns)
     return columns[: columns.index(ACCURACIES[-1]) + 1 if ACCURACIES[-1] in columns else 3]
 
 
-def _known_hparams(table: Table, unscored: list[str]) -> list[str]:
+def _known_hparams(table: CsvTable, unscored: list[str]) -> list[str]:
     own = [column for column in unscored if column not in (*OWN_START, *ACCURACIES)]
-    if found := own or [column for column in table.columns if column.startswith("params_")]:
+    exported = ([c for c in table.columns if c.startswith(each)] for each in _SETTING_PREFIXES)
+    if found := own or next(filter(None, exported), []):
         return found
     raise PgdlError("--table needs --hparams, the columns of the grid, such as width,depth,lr.")
 
 
-def _finished(table: Table, gap: str, hparams: list[str]) -> tuple[Table, list[str]]:
+def _finished(table: CsvTable, gap: str, hparams: list[str]) -> tuple[CsvTable, list[str]]:
     """Without the runs that have no result, and a note that counts them."""
     states = [c for c in table.columns if name_key(c) in _STATES and c not in hparams]
     causes: dict[str, list[int]] = {}
@@ -158,7 +170,7 @@ def _finished(table: Table, gap: str, hparams: list[str]) -> tuple[Table, list[s
     return table, notes
 
 
-def _study(task: str, table: Table, gap: str, hparams: list[str], notes: list[str]) -> Study:
+def _study(task: str, table: CsvTable, gap: str, hparams: list[str], notes: list[str]) -> Study:
     ids = next((c for c in table.columns if c.lower() in _IDS and c not in hparams), None)
     models = table.columns[ids] if ids else [f"line {line}" for line in table.lines]
     settings = {name: table.settings_or_none(name) for name in hparams}
@@ -181,7 +193,7 @@ def _study(task: str, table: Table, gap: str, hparams: list[str], notes: list[st
 
 
 def _add_measures(
-    study: Study, table: Table, names: list[str], chosen: list[str], is_own: bool
+    study: Study, table: CsvTable, names: list[str], chosen: list[str], is_own: bool
 ) -> None:
     for name in ACCURACIES if is_own else ():
         if name in table.columns:

@@ -6,27 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from pgdl.ranking.row import Row
+from pgdl.inputs.models.classifier import ACCURACY_SAMPLE, Classifier
+from pgdl.ranking.row import Row, warnings_for
+from pgdl.support.notes import note
 from pgdl_measures import MeasureError, Probe
 from pgdl_measures.expression import parse
 from pgdl_measures.perturbations import mean_per_class
 
-ACCURACY_SAMPLE = 5000
 NEAR_CHANCE = 0.25  # of the way from guessing the commonest class to being always right
 FAR_APART = 0.05
 UNEVEN = 3  # times as many in the commonest class as in the rarest
+CHECKED = 500  # examples, on which a network's steadiness and scale are tried
 UNSTEADY = 0.002  # of the logits' size
 IMPLAUSIBLE_LOGIT = 200.0
 
 
-def examine(probe: Probe, row: Row, is_young: bool = False) -> None:
+def examine(classifier: Classifier, row: Row, is_young: bool = False) -> None:
     """Fill in the training accuracy, and note what would make the measures mislead.
 
     A model that `is_young` has only begun to train, so it may well be near chance.
     """
-    x, y = probe.sample(ACCURACY_SAMPLE)
-    logits = probe.sample_logits(ACCURACY_SAMPLE)
-    guesses, commonest = logits.argmax(axis=1), np.bincount(y).max() / len(y)
+    guesses, y = classifier.training_guesses
+    commonest = np.bincount(y).max() / len(y)
     row.accuracy = float(np.mean(guesses == y))
     is_near_chance = _is_near(row.accuracy, commonest) and _is_near(
         mean_per_class(guesses == y, y), 1 / len(set(y))
@@ -34,39 +35,40 @@ def examine(probe: Probe, row: Row, is_young: bool = False) -> None:
     is_below_chance = row.accuracy <= commonest - FAR_APART
     if is_young and is_near_chance and not is_below_chance:
         return
-    if _is_unsteady(probe, x):
-        row.note(
+    probe = classifier.probe if classifier.takes_arrays else None
+    if probe and _is_unsteady(probe, probe.sample(CHECKED).x):
+        note(
             "its output for one example changes between calls or batches, so its measures are "
             "noisy. Turn off dropout or batch norm that runs in training mode."
         )
     if commonest == 1:
-        row.note("the training examples are all of one class.")
+        note("the training examples are all of one class.")
     elif np.ptp(guesses) == 0:
-        row.is_dead, row.is_constant = True, not np.ptp(logits, axis=0).any()
-        row.note(f"dead or constant: it predicts class {guesses[0]} for every example.")
+        row.is_dead = True
+        row.is_constant = bool(probe and not np.ptp(probe.sample_logits(ACCURACY_SAMPLE), 0).any())
+        note(f"dead or constant: it predicts class {guesses[0]} for every example.")
     if commonest < 1 and not row.is_constant and is_near_chance:
         level = (
             "worse than always guessing the commonest class" if is_below_chance else "near chance"
         )
-        row.note(
+        note(
             f"training accuracy is {row.accuracy:.1%}, {level} ({commonest:.1%}). "
             "Check the scaling of the inputs and the order of the labels."
         )
-    elif not row.is_dead and not probe.reads_words:
-        _examine_scale(probe, row, x[:500], y[:500], logits[:500])
+    elif probe and not row.is_dead and not probe.reads_words:
+        _examine_scale(probe)
 
 
-def imbalance(probe: Probe) -> list[str]:
-    """A note if the classes are so uneven that plain accuracy may neglect one."""
-    sizes = np.unique(probe.sample(ACCURACY_SAMPLE).y, return_counts=True)[1]
+def note_imbalance(y: np.ndarray) -> None:
+    """If the classes are so uneven that plain accuracy may neglect one."""
+    sizes = np.unique(y, return_counts=True)[1]
     least, most = sizes.min(), sizes.max()
-    if most < max(UNEVEN * least, least + 5 * np.sqrt(most)):  # or the sample's luck alone
-        return []
-    return [
-        f"the classes are uneven, from {least / sizes.sum():.1%} to {most / sizes.sum():.1%} of "
-        "the examples, so the most accurate model may neglect the rare ones. To weigh all alike, "
-        "go by estimated_balanced_accuracy (--balanced, or balanced=True)."
-    ]
+    if most >= max(UNEVEN * least, least + 5 * np.sqrt(most)):  # and not by the sample's luck
+        note(
+            f"the classes are uneven, from {least / len(y):.1%} to {most / len(y):.1%} of the "
+            "examples, so the most accurate model may neglect the rare ones. To weigh all alike, "
+            "go by estimated_balanced_accuracy (--balanced, or balanced=True)."
+        )
 
 
 def _is_near(accuracy: float, chance: float) -> bool:
@@ -83,9 +85,8 @@ def _is_unsteady(probe: Probe, x: np.ndarray) -> bool:
     return bool(change.mean() > UNSTEADY * np.abs(first).mean())
 
 
-def _examine_scale(
-    probe: Probe, row: Row, x: np.ndarray, y: np.ndarray, logits: np.ndarray
-) -> None:
+def _examine_scale(probe: Probe) -> None:
+    (x, y), logits = probe.sample(CHECKED), probe.sample_logits(CHECKED)
     # A ReLU network keeps much of its accuracy at the wrong scale, so that alone does not tell.
     with contextlib.suppress(MeasureError):  # token ids, or outputs that overflow at that scale
         probe.require_continuous()
@@ -93,9 +94,10 @@ def _examine_scale(
         rescaled = np.mean(probe.logits(x * factor).argmax(axis=1) == y)
         gain, spread = rescaled - np.mean(logits.argmax(axis=1) == y), np.median(np.ptp(logits, 1))
         if gain > FAR_APART or (factor < 1 and spread > IMPLAUSIBLE_LOGIT and gain >= -FAR_APART):
-            row.note(
+            note(
                 f"check the scaling: as given, the logits span {spread:.3g}, and with the inputs "
-                f"{how} by 255 the accuracy is {rescaled:.1%}. Scale them just as in training."
+                f"{how} by 255 the accuracy is {rescaled:.1%}. Prepare them just as in training: "
+                "--preprocess (preprocess=) can normalise them, and --divide-by rescale them."
             )
 
 
@@ -103,8 +105,7 @@ def remarks(rows: dict[Any, Row], texts: list[str]) -> Iterator[str]:
     """Everything that a reader of the table should be warned of."""
     for text in texts:
         yield from parse(text).notes
-    for name, row in rows.items():
-        yield from (f"{name}: {note}" for note in row.notes)
+    yield from warnings_for(rows)
     alive = {
         name: row.accuracy for name, row in rows.items() if row.accuracy >= 0 and not row.is_dead
     }

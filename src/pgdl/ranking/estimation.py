@@ -1,26 +1,28 @@
 """Which of the user's models is the most accurate, and how accurate."""
 
-import sys
+import functools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from rich.console import Console
-from rich.progress import track
 
 from pgdl.contract.errors import listing
-from pgdl.inputs.models import Build, builder, named
-from pgdl.inputs.training_set import TrainingSet
-from pgdl.ranking.diagnosis import examine, imbalance
-from pgdl.ranking.estimator import BALANCED, PLAIN, accuracies
-from pgdl.ranking.measuring import noted, probe_of, random_state_kept, require_any
-from pgdl.ranking.row import Row
-from pgdl.support.notes import noting
-from pgdl_measures.backends.outputs import SATURATED
-from pgdl_measures.entry import checked_seed
+from pgdl.inputs.data.training_set import InMemory
+from pgdl.inputs.models.classifier import Classifier
+from pgdl.inputs.models.opening import Build, named
+from pgdl.ranking.bench import Bench, Options, pass_on
+from pgdl.ranking.diagnosis import examine, note_imbalance
+from pgdl.ranking.row import Row, warnings_for
+from pgdl.ranking.stand_ins import has_own_stand_ins, own_exam
+from pgdl.support.notes import note
+from pgdl.support.progress import shown_progress
+from pgdl_measures.errors import Saturated
+from pgdl_measures.exam import by_class
+from pgdl_measures.families.estimated_gap import accuracies_on, exam_of, gap_from
 
+PLAIN, BALANCED = "estimated_accuracy", "estimated_balanced_accuracy"
 # From the proving ground's development sets, as benchmarks/ground/score.py prints them.
 BELOW, ABOVE = 0.077, 0.086  # the 90% interval's reach
 CLEAR_LEAD = 0.03  # from which the higher estimate has the better model nine times in ten
@@ -37,39 +39,53 @@ def estimate(
     preprocess: Any = None,
     divide_by: float = 1.0,
     build: str | Build | None = None,
+    kind: str | None = None,
 ) -> pd.DataFrame:
     """Each model's test accuracy, estimated from its training set alone. The best comes first.
 
     The arguments are those of `evaluate`. With `balanced`, the order and `tied_with_best` follow
     the mean of the classes' accuracies. `low` and `high` are a 90% interval for the plain accuracy.
     """
-    sources, make, seed = named(models), builder(build), checked_seed(seed)
-    with noting() as common:
-        training_set = TrainingSet(data, label, divide_by, seed, preprocess, drop)
-    console = Console(stderr=True)
-    is_shown = sys.stderr.isatty() or console.is_jupyter
-    rows = {
-        name: estimated_row(sources[name], training_set, seed, make, common, balanced)
-        for name in track(
-            sources, "estimating", console=console, transient=True, disable=not is_shown
-        )
-    }
-    require_any(rows)
+    sources = named(models)
+    bench = Bench(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
+    with shown_progress("estimating", len(sources)) as advance:
+        rows = bench.rows(sources, functools.partial(fill_estimates, balanced=balanced), advance)
+    pass_on(rows)
     for message in warnings_for(rows):
         warnings.warn(message, stacklevel=2)
     return table_of(rows, balanced)
 
 
-def estimated_row(
-    source: Any, data: TrainingSet, seed: int, build: Build | None, notes: list[str], balanced: bool
-) -> Row:
-    row = Row({PLAIN: [], BALANCED: []}, notes=list(notes))
-    with random_state_kept(), noted(row, ignored=SATURATED):  # only the guesses count
-        probe = probe_of(source, data, seed, build)
-        examine(probe, row)
-        row.values = {name: [value] for name, value in accuracies(probe).items()}
-        row.notes += [] if balanced else imbalance(probe)
-    return row
+def fill_estimates(
+    classifier: Classifier,
+    row: Row,
+    balanced: bool,
+    is_examined: bool = True,
+    is_young: bool = False,
+) -> None:
+    """The training accuracy less `estimated_gap`, and the same with every class weighing alike."""
+    warnings.simplefilter("ignore", Saturated)  # only the guesses count
+    seen, y = classifier.training_guesses
+    if is_examined:
+        examine(classifier, row, is_young)
+    if has_own_stand_ins(classifier):
+        assert isinstance(classifier.data, InMemory)
+        exam, count = own_exam(classifier), len(classifier.data.labels.codes)
+        guesses = [classifier.guesses(x) for x, _ in exam.generations]
+    else:
+        probe = classifier.guessing_probe
+        exam, count = exam_of(probe), probe.count()
+        guesses = [probe.logits(x).argmax(axis=1) for x, _ in exam.generations]
+    for name, accuracy in (
+        (PLAIN, np.mean(seen == y)),
+        (BALANCED, by_class(seen, y, np.unique(y)).mean()),
+    ):
+        found = accuracies_on(exam, [seen[: len(exam.labels)], *guesses], count, name == BALANCED)
+        row.values[name].append(float(np.clip(accuracy - gap_from(found), 0, 1)))
+    for doubt in exam.doubts:
+        note(doubt)
+    if not balanced:
+        note_imbalance(y)
 
 
 def table_of(rows: Mapping[Any, Row], balanced: bool) -> pd.DataFrame:
@@ -90,18 +106,8 @@ def table_of(rows: Mapping[Any, Row], balanced: bool) -> pd.DataFrame:
     )
     table["tied_with_best"] = table[key] > table[key].max() - CLEAR_LEAD
     if any(row.notes for row in rows.values()):
-        table["note"] = [" ".join(rows[name].notes) for name in names]
+        table["note"] = [rows[name].text() for name in names]
     return table
-
-
-def warnings_for(rows: Mapping[Any, Row]) -> Iterator[str]:
-    """Each note once, with the models that it is about unless that is all of them."""
-    about: dict[str, list[str]] = {}
-    for name, row in rows.items():
-        for note in row.notes:
-            about.setdefault(note, []).append(str(name))
-    for note, names in about.items():
-        yield note if len(names) == len(rows) > 1 else f"{listing(names)}: {note}"
 
 
 def advice(table: pd.DataFrame, balanced: bool) -> str:
@@ -112,6 +118,6 @@ def advice(table: pd.DataFrame, balanced: bool) -> str:
     if not tied:
         return f"Use {name}. Its {accuracy}."
     return (
-        f"Use {name}. Its {accuracy}. The estimate cannot tell it from {listing(tied)}, so take the "
-        "smallest or quickest of them if that matters, or settle it with a validation set."
+        f"Use {name}. Its {accuracy}. The estimate cannot tell it from {listing(tied)}, so take "
+        "the smallest or quickest of them if that matters, or settle it with a validation set."
     )

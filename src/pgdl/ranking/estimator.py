@@ -1,36 +1,18 @@
 """One model's test accuracy, estimated from its training set, as often as training asks."""
 
+import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
+from pgdl.contract.errors import PgdlError
 from pgdl.contract.startup import import_quietly
-from pgdl.inputs.models import Build, builder
-from pgdl.inputs.training_set import TrainingSet
-from pgdl.ranking.diagnosis import ACCURACY_SAMPLE, examine, imbalance
-from pgdl.ranking.measuring import probe_of, random_state_kept
-from pgdl.ranking.row import Row
-from pgdl.support.notes import noting
-from pgdl_measures import Probe
-from pgdl_measures.backends import framework_of
-from pgdl_measures.backends.outputs import SATURATED
-from pgdl_measures.entry import checked_seed
+from pgdl.inputs.models.opening import Build
+from pgdl.ranking.bench import Bench, Options
+from pgdl.ranking.estimation import BALANCED, PLAIN, fill_estimates
 from pgdl_measures.errors import NotFinite
-from pgdl_measures.families.estimated_gap import gaps
 
-PLAIN, BALANCED = "estimated_accuracy", "estimated_balanced_accuracy"
 GROWN = 10  # calls, by which a model should have left chance behind
-
-
-def accuracies(probe: Probe) -> dict[str, float]:
-    """The training accuracy less `estimated_gap`, and the same with every class weighing alike."""
-    y = probe.sample(ACCURACY_SAMPLE).y
-    is_right = probe.sample_logits(ACCURACY_SAMPLE).argmax(axis=1) == y
-    seen = is_right.mean(), np.mean([is_right[y == label].mean() for label in np.unique(y)])
-    estimates = np.clip(np.subtract(seen, gaps(probe)), 0, 1)
-    return dict(zip((PLAIN, BALANCED), estimates.tolist(), strict=True))
 
 
 class Estimator:
@@ -50,12 +32,13 @@ class Estimator:
         preprocess: Any = None,
         divide_by: float = 1.0,
         build: str | Build | None = None,
+        kind: str | None = None,
     ) -> None:
-        self._seed, self._build, self._balanced = checked_seed(seed), builder(build), balanced
-        self._training_set = TrainingSet(data, label, divide_by, self._seed, preprocess, drop)
-        self._last: tuple[Any, list[Any], Probe] | None = None
+        if isinstance(preprocess, Mapping):
+            raise PgdlError("an Estimator's models have no names. Give it a single preprocess.")
+        self._bench = Bench(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
+        self._balanced, self._calls = balanced, 0
         self._said: set[str] = set()
-        self._calls = 0
 
     def __call__(self, model: Any) -> float:
         return self._estimates(model)[BALANCED if self._balanced else PLAIN]
@@ -75,30 +58,23 @@ class Estimator:
 
     def _estimates(self, model: Any) -> dict[str, float]:
         self._calls += 1
-        row = Row({})
-        with random_state_kept(), noting(ignored=SATURATED) as notes:
-            try:
-                probe = self._probe(model)
-                if self._calls in (1, GROWN):
-                    examine(probe, row, is_young=self._calls < GROWN)
-                found = accuracies(probe)
-                notes += [] if self._balanced else imbalance(probe)
-            except NotFinite:  # a run that diverges should lose, and not end a search
-                found = dict.fromkeys((PLAIN, BALANCED), 0.0)
-                notes.append("the model's outputs are NaN or infinite, so its estimate is 0.")
-        for note in row.notes + notes:
-            if note not in self._said:
-                self._said.add(note)
+        job = functools.partial(
+            fill_estimates,
+            balanced=self._balanced,
+            is_examined=self._calls in (1, GROWN),
+            is_young=self._calls < GROWN,
+        )
+        (row,) = self._bench.rows({"model": model}, job).values()
+        found = {name: row.mean(name) for name in (PLAIN, BALANCED)}
+        for note in (*row.others, *row.notes):
+            if isinstance(
+                note.__cause__, NotFinite
+            ):  # such a run should lose, and not end a search
+                found = dict.fromkeys(found, 0.0)
+                note = UserWarning("the model's outputs are NaN or infinite, so its estimate is 0.")
+            elif note.__cause__:
+                raise note.__cause__
+            if str(note) not in self._said:
+                self._said.add(str(note))
                 warnings.warn(note, stacklevel=3)
         return found
-
-    def _probe(self, model: Any) -> Probe:
-        """A live Keras model keeps its probe from call to call, and so its traces."""
-        if not callable(model) or framework_of(model) != "keras":
-            return probe_of(model, self._training_set, self._seed, self._build)
-        parts = [*map(id, model.layers), *map(id, model.weights)]
-        if self._last and self._last[0] is model and self._last[1] == parts:
-            self._last[2].refresh()
-        else:
-            self._last = model, parts, probe_of(model, self._training_set, self._seed, None)
-        return self._last[2]

@@ -1,7 +1,9 @@
 """Measuring a handful of one's own models, with no grid and no test set."""
 
+import contextlib
+import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,18 +13,18 @@ import pandas as pd
 
 from pgdl.contract.errors import PgdlError
 from pgdl.entrant.entries import current_entry
-from pgdl.inputs.models import Build, builder, named
-from pgdl.inputs.training_set import TrainingSet
+from pgdl.inputs.models.classifier import Classifier
+from pgdl.inputs.models.opening import Build, named
+from pgdl.ranking.bench import Bench, Options, pass_on
 from pgdl.ranking.diagnosis import examine, remarks
-from pgdl.ranking.measuring import noted, probe_of, random_state_kept, require_any
 from pgdl.ranking.row import Row
 from pgdl.ranking.table import tabulate
-from pgdl.support.notes import noting
-from pgdl_measures import MeasureError, Probe
-from pgdl_measures.entry import MAX_SEED, checked_seed, read_entry
+from pgdl.support.notes import note
+from pgdl_measures import MeasureError
+from pgdl_measures.entry import read_entry
 from pgdl_measures.expression import Expression, names_in, parse
 from pgdl_measures.layers import Layer
-from pgdl_measures.plugins import load_plugins, needs_of
+from pgdl_measures.plugins import load_plugins, needs_of, registered_functions
 from pgdl_measures.registry import LATECOMERS, MEASURES
 
 INEXACT_WINNER = (
@@ -44,15 +46,18 @@ def evaluate(
     build: str | Build | None = None,
     drop: str | Sequence[str] = (),
     preprocess: Any = None,
+    kind: str | None = None,
 ) -> pd.DataFrame:
     """A row for each model, with its measures and `train_accuracy`. Lower predicts a smaller gap.
 
-    models: a Keras model, a PyTorch module, a function from a batch to class scores, or a path to
-        a model; a list of those; or a dict of them by name.
+    models: a Keras model, a PyTorch module, a fitted scikit-learn classifier, a function from a
+        batch to class scores, or a path to a model; a list of those; or a dict of them by name.
     data: the training set as (x, y), a DataFrame, a tf.data.Dataset, a Dataset or DataLoader, or
         the path of an .npz, a CSV, a folder of class folders of images, or a PGDL task.
     label, drop: of a DataFrame or CSV, the column of labels and any columns that are not inputs.
-    preprocess: the function or fitted transformer that made the models' inputs from the data's.
+    preprocess: the function or fitted transformer that made the models' inputs from the data's,
+        its name as "file.py:prepare", or a dict of them by the models' names.
+    kind: "images" or "sequences", for inputs that could be either.
     repeats: above 1, values are means over that many seeds, and `<measure>_sd` and `tied_with`
         are added.
     divide_by: what to divide the inputs by, such as 255.
@@ -62,34 +67,37 @@ def evaluate(
     to explain there is a `note` column, and each note is also a warning.
     """
     texts = [measures] if isinstance(measures, str) else list(measures)
-    files = _plugins_for(texts, [Path(plugin) for plugin in plugins])
-    reading: Any = {"label": label, "divide_by": divide_by, "drop": drop, "preprocess": preprocess}
-    rows = measure_models(models, data, texts, checked_seed(seed), repeats, files, build, **reading)
-    for message in remarks(rows, texts):
-        warnings.warn(message, stacklevel=2)
+    options = Options(label, drop, preprocess, divide_by, kind, build, seed)
+    with _plugins_loaded(texts, list(map(Path, plugins))):
+        rows = measure_models(models, data, texts, options, repeats)
+        for message in remarks(rows, texts):
+            warnings.warn(message, stacklevel=2)
     order = sorted(rows, key=lambda name: rows[name].goes_last())
     return tabulate(rows, texts, repeats).loc[order]
 
 
-_from_config: set[str] = set()
-
-
-def _plugins_for(texts: list[str], given: list[Path]) -> Sequence[Path]:
+@contextlib.contextmanager
+def _plugins_loaded(texts: list[str], given: list[Path]) -> Iterator[None]:
     """./config.json's plugins are someone's code, so they run only if a measure needs them."""
-    own = load_plugins(given)
-    names = {name for text in texts for name in names_in(text)} - own
-    if names <= MEASURES.keys() - _from_config - _latecomers_in_config():
-        return given
-    _from_config.update(names - MEASURES.keys())
-    return current_entry("winner", None, given).plugins
+    names = {name for text in texts for name in names_in(text)} - load_plugins(given)
+    before = dict(MEASURES)
+    try:
+        if names - MEASURES.keys() or names & _latecomers_in_config():
+            load_plugins(current_entry("winner", None, given).plugins)
+        yield
+    finally:  # the next call may come from another folder
+        MEASURES.clear()
+        MEASURES.update(before)
 
 
 def _latecomers_in_config() -> set[str]:
-    """The kit's newer names that a plugin of ./config.json mentions, and so may have taken."""
+    """The kit's newer measures that a plugin of ./config.json defines for itself."""
     try:
         plugins = read_entry(Path("config.json"), "winner").plugins
-        files = [file for plugin in plugins for file in needs_of(plugin).files.values()]
-        return {n for n in LATECOMERS if any(n.encode() in f.read_bytes() for f in files)}
+        files = [
+            f for plugin in plugins for f in needs_of(plugin).files.values() if f.suffix == ".py"
+        ]
+        return {n for f in files for n in registered_functions(f.read_bytes()) if n in LATECOMERS}
     except (MeasureError, OSError):
         return set()
 
@@ -102,64 +110,55 @@ def layers(
     build: str | Build | None = None,
     drop: str | Sequence[str] = (),
     preprocess: Any = None,
+    kind: str | None = None,
 ) -> pd.DataFrame:
     """A model's layers as the measures see them. The index is what `layer=` takes."""
-    with random_state_kept():
-        probe = probe_of(
-            model, TrainingSet(data, label, preprocess=preprocess, drop=drop), 0, builder(build)
-        )
-    return pd.DataFrame(probe.layers, columns=Layer._fields).rename_axis("layer")
+    found: list[Layer] = []
+    bench = Bench(data, Options(label, drop, preprocess, kind=kind, build=build))
+    (row,) = bench.rows(named([model]), lambda each, _: found.extend(each.probe.layers)).values()
+    for each in (*row.others, *row.notes):
+        if each.__cause__:
+            raise each.__cause__
+        warnings.warn(each, stacklevel=2)
+    return pd.DataFrame(found, columns=Layer._fields).rename_axis("layer")
 
 
 def measure_models(
     models: Any,
     data: Any,
     texts: list[str],
-    seed: int,
+    options: Options,
     repeats: int,
-    plugins: Sequence[Path],
-    build: str | Build | None,
     advance: Callable[[], None] = lambda: None,
-    **reading: Any,
 ) -> dict[Any, Row]:
-    """`reading` holds the arguments of `TrainingSet`."""
-    load_plugins(plugins)
     expressions = {text: parse(text) for text in texts}
     if not texts or repeats < 1:
         raise PgdlError("give at least one measure, and at least one repeat.")
-    sources, make = named(models), builder(build)
-    with noting() as common:
-        training_set = TrainingSet(data, seed=seed, **reading)
-    rows = {name: Row({text: [] for text in texts}, notes=list(common)) for name in sources}
-    is_winner_inexact = any("winner" in names_in(text) for text in texts) and _is_of_a_task(data)
-    # Seeds on the outside, so that each sample is drawn once for all the models.
-    for repeat in range(repeats):
-        for name, row in rows.items():
-            with random_state_kept(), noted(row):
-                probe = probe_of(
-                    sources[name], training_set, (seed + repeat) % (MAX_SEED + 1), make
-                )
-                _measure(probe, row, expressions, is_first=repeat == 0)
-                if is_winner_inexact and not probe.head(1):
-                    row.note(INEXACT_WINNER)
-            advance()
-    require_any(rows)
+    wants_head = any("winner" in names_in(text) for text in texts) and _is_of_a_task(data)
+    job = functools.partial(_fill_measures, expressions=expressions, wants_head=wants_head)
+    rows = Bench(data, options).rows(named(models), job, advance, repeats)
+    pass_on(rows)
     return rows
 
 
 def _is_of_a_task(data: Any) -> bool:
     if not hasattr(data, "element_spec"):
         return False
-    from pgdl.inputs.tf_datasets import comes_from_task
+    from pgdl.inputs.data.tf_datasets import comes_from_task
 
     return comes_from_task(data)
 
 
-def _measure(probe: Probe, row: Row, expressions: dict[str, Expression], is_first: bool) -> None:
-    if is_first:
-        examine(probe, row)
-    if row.is_constant or np.isnan(row.accuracy):
+def _fill_measures(
+    classifier: Classifier, row: Row, expressions: dict[str, Expression], wants_head: bool
+) -> None:
+    if np.isnan(row.accuracy):
+        examine(classifier, row)
+    if row.is_constant:
         return
+    probe = classifier.probe
     for text, expression in expressions.items():
-        with noted(row):
+        with row.noting():
             row.values[text].append(expression.value(probe))
+    if wants_head and not probe.head(1):
+        note(INEXACT_WINNER)

@@ -27,7 +27,7 @@ def load_task(path: str | PathLike[str]) -> LoadedTask:
     if others:
         raise PgdlError(f"{path}: holds several tasks. Give one's folder, such as {task.folder}.")
     import_quietly()
-    from pgdl.inputs.tf_datasets import task_dataset
+    from pgdl.inputs.data.tf_datasets import task_dataset
 
     gaps, hparams = pd.Series(dtype=float, name="gap"), pd.DataFrame()
     if task.reference.exists():

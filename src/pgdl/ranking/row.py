@@ -1,25 +1,64 @@
 """What is known of one model."""
 
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+
+from pgdl.contract.errors import is_for_users, listing
+from pgdl.support.notes import Heard, listening
+from pgdl_measures import NotApplicable
+
+
+class Failure(UserWarning):
+    """The note of a model that could not be read or run."""
 
 
 @dataclass
 class Row:
-    values: dict[str, list[float]]  # for each measure, a value for each seed
+    values: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # by seed
     accuracy: float = np.nan
-    notes: list[str] = field(default_factory=list)
-    failed: bool = False
+    notes: list[Warning] = field(default_factory=list)
+    others: list[Warning] = field(default_factory=list)  # which are passed on, but are no notes
     is_dead: bool = False  # it predicts one class for everything
     is_constant: bool = False  # and even its logits never change, so there is nothing to measure
 
-    def mean(self, measure: str) -> float:
-        return float(np.mean(self.values[measure] or np.nan))
+    @property
+    def failed(self) -> bool:
+        return any(isinstance(note, Failure) for note in self.notes)
 
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
+    def mean(self, measure: str) -> float:
+        return float(np.mean(self.values.get(measure) or np.nan))
+
+    def text(self) -> str:
+        return " ".join(map(str, self.notes))
 
     def goes_last(self) -> bool:
         return self.is_dead or not any(self.values.values())
+
+    @contextlib.contextmanager
+    def noting(self) -> Iterator[None]:
+        """Keep what the block warns of, and why it failed if it does."""
+        try:
+            with listening(Heard(self.notes, self.others)):
+                yield
+        except Exception as error:
+            text = str(error) if is_for_users(error) else f"{type(error).__name__}: {error}"
+            if text not in map(str, self.notes):
+                self.notes.append(
+                    (UserWarning if isinstance(error, NotApplicable) else Failure)(text)
+                )
+                self.notes[-1].__cause__ = error
+
+
+def warnings_for(rows: Mapping[Any, Row]) -> Iterator[str]:
+    """Each note once, with the models that it is about unless that is all of them."""
+    about: dict[str, list[Any]] = {}
+    for name, row in rows.items():
+        for note in row.notes:
+            about.setdefault(str(note), []).append(name)
+    for text, names in about.items():
+        yield text if len(names) == len(rows) > 1 else f"{listing(names)}: {text}"

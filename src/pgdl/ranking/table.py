@@ -30,7 +30,7 @@ def tabulate(rows: dict[Any, Row], texts: list[str], repeats: int) -> pd.DataFra
             for a, b, name in zip(runs, runs[1:], names[1:], strict=False)
         ] + [""]
     if any(row.notes for row in ranked):
-        columns["note"] = [" ".join(row.notes) for row in ranked]
+        columns["note"] = [row.text() for row in ranked]
     return pd.DataFrame(columns, pd.Index(names, name="model", tupleize_cols=False))
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from pgdl.contract.errors import explain
 from pgdl.contract.submission import load_submission, measure_model
 from pgdl.contract.tasks import shards_of
-from pgdl.support.notes import noting
+from pgdl.support.notes import Heard, listening
 
 PORTRAIT_CLASSES = 6
 
@@ -42,10 +42,11 @@ def run_measures(plugins: list[Path], seed: int, folder: Path, texts: Sequence[s
 
     load_plugins(plugins)
     release_models()
-    with noting() as notes:
+    heard = Heard([], [])
+    with listening(heard):
         probe = Probe(load_model(folder), task_dataset(folder.parent), seed)
     values = [timed(functools.partial(parse(text).value, probe), probe.clock) for text in texts]
-    return [value._replace(notes=[*notes, *value.notes]) for value in values]
+    return [value._replace(notes=[*map(str, heard.notes), *value.notes]) for value in values]
 
 
 def portray(seed: int, folder: Path) -> dict[str, Any]:
@@ -68,13 +69,13 @@ def portray(seed: int, folder: Path) -> dict[str, Any]:
 
 
 def timed(compute: Callable[[], float], clock: Callable[[], float] = time.perf_counter) -> Value:
-    start = clock()
-    with noting() as notes:
+    start, heard = clock(), Heard([], [])
+    with listening(heard):
         try:
             result = Value(compute())
         except (Exception, SystemExit) as error:
             result = Value(error=explain(error), applies=type(error).__name__ != "NotApplicable")
-    return result._replace(seconds=clock() - start, notes=notes)
+    return result._replace(seconds=clock() - start, notes=list(map(str, heard.notes)))
 
 
 def task_dataset(task_folder: Path) -> Any:

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pgdl.contract.errors import PgdlError, suggestion
 from pgdl.support.cells import BLANKS, PLAIN, folded, may_be_list, name_key, readings
 
+_FLAGS = {"true": True, "false": False, "": np.nan}
 # Most columns are plain numbers with one decimal mark, and are read whole by these.
 _PLAIN = {mark: re.compile(rf"(?:{PLAIN}\n)*+".replace(r"\.", f"[{mark}]")) for mark in ".,"}
 _SURE = {
@@ -20,7 +22,7 @@ _SURE = {
 }
 
 
-class Table:
+class CsvTable:
     """Cells are kept as typed. `settings` names the columns that hold levels, not quantities."""
 
     def __init__(
@@ -50,25 +52,35 @@ class Table:
             )
         return found
 
-    def without(self, columns: Collection[str] = (), rows: Collection[int] = ()) -> "Table":
+    def without(self, columns: Collection[str] = (), rows: Collection[int] = ()) -> "CsvTable":
         """The same with some columns left out, or the rows at some positions."""
         if not columns and not rows:
             return self
         kept = sorted(set(range(len(self.lines))) - set(rows))
         cells = {c: [v[row] for row in kept] for c, v in self.columns.items() if c not in columns}
         settings = [column for column in cells if column in self._settings]
-        return Table(self.path, cells, [self.lines[row] for row in kept], self._separator, settings)
+        return CsvTable(
+            self.path, cells, [self.lines[row] for row in kept], self._separator, settings
+        )
 
-    def with_settings(self, settings: Sequence[str]) -> "Table":
-        return Table(self.path, self.columns, self.lines, self._separator, settings)
+    def with_settings(self, settings: Sequence[str]) -> "CsvTable":
+        return CsvTable(self.path, self.columns, self.lines, self._separator, settings)
 
-    def rewritten(self, change: Callable[[str], str]) -> "Table":
+    def rewritten(self, change: Callable[[str], str]) -> "CsvTable":
         cells = {change(name): list(map(change, each)) for name, each in self.columns.items()}
-        return Table(self.path, cells, self.lines, self._separator, [*map(change, self._settings)])
+        return CsvTable(
+            self.path, cells, self.lines, self._separator, [*map(change, self._settings)]
+        )
 
-    def has_words(self, column: str) -> bool:
-        cells = {cell for cell in self.columns[column] if cell.lower() not in BLANKS}
-        return any(readings(cell) == (None, None) for cell in cells)
+    def frame(self) -> tuple[pd.DataFrame, dict[str, PgdlError]]:
+        """Flags, numbers and words by line; and why any column with numbers had to stay words."""
+        typed, faults = {}, {}
+        for column, cells in self.columns.items():
+            try:
+                typed[column] = self._typed(column)
+            except PgdlError as fault:
+                typed[column], faults[column] = [cell or np.nan for cell in cells], fault
+        return pd.DataFrame(typed, pd.Index(self.lines, name="line")), faults
 
     def is_numeric(self, column: str) -> bool:
         """Whether any cell is a number, so that a stray word is an error and hides no column."""
@@ -89,12 +101,6 @@ class Table:
         style = _verdict(Counter(self._signs(column))) or self._style
         rows = zip(self.lines, cells, strict=True)
         return np.array([self._number(cell, line, column, style, blanks) for line, cell in rows])
-
-    def flags(self, column: str) -> np.ndarray | None:
-        """A column of True and False as ones and zeros."""
-        cells = self.columns[column]
-        is_flag = all(cell.lower() in ("true", "false") for cell in cells)
-        return np.array([cell.lower() == "true" for cell in cells], float) if is_flag else None
 
     def texts(self, column: str) -> list[str]:
         """A column of settings or labels, none of them empty."""
@@ -133,6 +139,16 @@ class Table:
 
     def fault(self, line: int, column: str, what: str) -> PgdlError:
         return PgdlError(f"{self.path}, line {line}: {column!r} {what}.")
+
+    def _typed(self, column: str) -> Any:
+        cells = self.columns[column]
+        if all(cell.lower() in _FLAGS for cell in cells):
+            return [_FLAGS[cell.lower()] for cell in cells]
+        if not self.is_numeric(column):
+            return [cell or np.nan for cell in cells]
+        numbers = self.numbers(column, blanks=True)
+        is_whole = (numbers == numbers.round()).all() and np.abs(numbers).max() < 2**53
+        return numbers.astype(np.int64) if is_whole else numbers
 
     def _numeric_settings(self, column: str) -> list[float]:
         """The column as numbers, unless it is text or could be lists, as 100,10 and 100,100 are."""

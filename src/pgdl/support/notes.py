@@ -1,30 +1,45 @@
-"""A measure's warnings, as notes to show beside its value."""
+"""Warnings, sorted into the notes on a value and those that are only passed on."""
 
 import contextlib
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pgdl_measures.plugins import is_library
 
+FOR_PROGRAMMERS = (DeprecationWarning, PendingDeprecationWarning, ResourceWarning)
+
 
 class Remark(UserWarning):
-    """Of how the data was read, which is about no one model and so is never a note."""
+    """Of how the data was read, which is no reason to doubt a value and so is never a note."""
+
+
+class Heard(NamedTuple):
+    notes: list[Warning]  # from the kit's or the user's own code
+    others: list[Warning]  # remarks, and the warnings of other libraries
+
+
+def note(text: str) -> None:
+    warnings.warn(text, stacklevel=1)
+
+
+def remark(text: str) -> None:
+    warnings.warn(text, Remark, stacklevel=1)
 
 
 @contextlib.contextmanager
-def noting(ignored: str = "") -> Iterator[list[str]]:
-    """A list that holds, after the block, each warning from the kit's or the user's own code."""
-    notes: list[str] = []
+def listening(heard: Heard) -> Iterator[None]:
+    """Keep each warning of the block in `heard`, once."""
     try:
         with warnings.catch_warnings(record=True, action="always") as caught:
-            yield notes
+            yield
     finally:
         for each in caught:
-            path, text = Path(each.filename), str(each.message)
+            path, message = Path(each.filename), each.message
+            assert isinstance(message, Warning)
             is_ours = {"pgdl", "pgdl_measures"} & set(path.parts) or not is_library(path)
-            is_for_programmers = each.category in (DeprecationWarning, ResourceWarning)
-            if each.category is Remark:
-                warnings.warn(text, Remark, stacklevel=1)
-            elif is_ours and not is_for_programmers and text not in (*notes, ignored):
-                notes.append(text)
+            is_aside = isinstance(message, (Remark, *FOR_PROGRAMMERS))
+            kept = heard.notes if is_ours and not is_aside else heard.others
+            if str(message) not in map(str, kept):
+                kept.append(message)

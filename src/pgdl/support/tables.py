@@ -13,7 +13,7 @@ from bs4.dammit import UnicodeDammit
 
 from pgdl.contract.errors import PgdlError, suggestion
 from pgdl.support.cells import name_key
-from pgdl.support.columns import Table
+from pgdl.support.columns import CsvTable
 
 MAX_BYTES = 2**30
 _SEPARATORS = ",;\t|"
@@ -25,7 +25,7 @@ def read_table(
     needed: Sequence[str],
     settings: Sequence[str] | None = (),
     keeps_strays: bool = True,
-) -> Table:
+) -> CsvTable:
     """The table whose header names all the `needed` columns. With None, every one is a setting.
 
     Without `keeps_strays`, a column with no name is passed over, and a repeated name is an error
@@ -59,7 +59,7 @@ def read_table(
     columns: dict[str, list[str]] = {}
     for place, (name, column) in enumerate(zip(header, cells[is_row].T.tolist(), strict=True)):
         while name in columns and not keeps_strays:
-            name += " "  # which `Table.find` takes for the same name
+            name += " "  # which `CsvTable.find` takes for the same name
         if name in columns:
             raise PgdlError(f"{path}: two columns are named {name!r}. Rename one.")
         if name and not (place == 0 and name == "Unnamed: 0"):
@@ -68,7 +68,7 @@ def read_table(
         elif any(column) and place and (keeps_strays or _is_ragged(lines[start:], separator)):
             line = next(line for line, cell in zip(numbers, column, strict=True) if cell)
             raise PgdlError(f"{path}, line {line}: column {place + 1} has a value but no name.")
-    return Table(path, columns, numbers, separator, settings)
+    return CsvTable(path, columns, numbers, separator, settings)
 
 
 def _is_ragged(lines: list[str], separator: str) -> bool:

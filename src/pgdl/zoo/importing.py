@@ -15,12 +15,14 @@ from pgdl.contract.loading import build_model, release_models
 from pgdl.contract.shards import write_shards
 from pgdl.contract.tasks import Task
 from pgdl.contract.weights import TRAINED, write_weights
-from pgdl.inputs.arrays import Arrays
-from pgdl.inputs.data_files import read_splits
-from pgdl.inputs.models import REGRESSOR, is_regressor, open_model, wants_of
+from pgdl.inputs.data.arrays import Arrays
+from pgdl.inputs.models.classifier import REGRESSOR
+from pgdl.inputs.models.keras_models import declared_shape, is_compiled_for_regression
+from pgdl.inputs.models.opening import open_model
 from pgdl.support.progress import Bar
 from pgdl.support.tables import read_table
 from pgdl.zoo.build import write_reference
+from pgdl.zoo.splits import read_splits
 from pgdl.zoo.training import accuracy_function
 from pgdl_measures import Probe
 from pgdl_measures.backends.layout import is_same_layout
@@ -57,7 +59,7 @@ def import_zoo(
     hparams = {c: table.settings(c) for c in table.columns if c != table.find("model")}
     if task.folder.exists() or task.reference.exists():
         raise PgdlError(f"{task.folder}: already holds a task. Remove it, or give another --name.")
-    shape = wants_of(open_model(paths[0])).shape
+    shape = declared_shape(open_model(paths[0]))
     train, test = read_splits(data, test_data, label, shape)
     if test is None:
         raise PgdlError(f"{data}: holds no test set, and a gap needs one. Give --test.")
@@ -69,7 +71,7 @@ def import_zoo(
         for number, path in enumerate(paths):
             release_models()
             source = open_model(path)
-            takes = wants_of(source).shape
+            takes = declared_shape(source)
             if (
                 not shape
                 or takes != shape
@@ -119,7 +121,7 @@ def _write_model(
     model.set_weights(weights)
     x, y = (array[:64] for array in train)
     probe = Probe(source, Stream(lambda: iter([(x, y)])))
-    if is_regressor(source, probe):
+    if probe.units == 1 and not probe.gives_probabilities and is_compiled_for_regression(source):
         raise PgdlError(f"{path}: {REGRESSOR}")
     expected = probe.logits(probe.as_seen(x))
     if not np.allclose(model(x), expected, atol=0.02 * np.abs(expected).max()):

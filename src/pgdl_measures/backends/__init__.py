@@ -1,6 +1,6 @@
 """The only code that knows a framework. Each back end is imported when a model needs it."""
 
-from typing import Any, Type
+from typing import Any, Optional, Type
 
 import numpy as np
 
@@ -18,15 +18,15 @@ def framework_of(model: Any) -> str:
         return "torch"
     if not callable(model) or isinstance(model, type):
         raise MeasureError(
-            "expected a Keras model, a PyTorch module, a function or a path, "
-            f"found a {type(model).__name__}."
-            + (" Pass its predict_proba." if hasattr(model, "predict_proba") else "")
+            f"expected a Keras or PyTorch model or a function, found a {type(model).__name__}."
         )
     return "function"
 
 
-def network_of(model: Any, x: np.ndarray, is_text: bool = False) -> Network:
-    """`x` holds some training examples as they are stored, to settle the layout and the outputs."""
+def network_of(
+    model: Any, x: np.ndarray, is_text: bool = False, kind: Optional[str] = None
+) -> Network:
+    """`x` holds some training examples as they are stored, to settle the layout."""
     if is_text or (x.ndim == 2 and getattr(model, "main_input_name", None) == "input_ids"):
         if framework_of(model) != "torch":
             raise MeasureError("token ids with a mask need a PyTorch model. Give the ids alone.")
@@ -34,8 +34,7 @@ def network_of(model: Any, x: np.ndarray, is_text: bool = False) -> Network:
 
         network: Network = TextNetwork(model, x)
     else:
-        network = _laid_out(_back_end(model), model, x)
-    network.settle_outputs(network.as_seen(x))
+        network = _laid_out(_back_end(model), model, x, kind)
     return network
 
 
@@ -53,16 +52,16 @@ def _back_end(model: Any) -> Type[Network]:
     return FunctionNetwork
 
 
-def _laid_out(kind: Type[Network], model: Any, x: np.ndarray) -> Network:
+def _laid_out(back_end: Type[Network], model: Any, x: np.ndarray, kind: Optional[str]) -> Network:
     failures = []
-    for takes in kind.shapes_to_try(model, x.shape[1:]):
+    for takes in back_end.shapes_to_try(model, x.shape[1:]):
         try:
-            network = kind(model, Layout(takes, takes), x.reshape(-1, *takes))
+            network = back_end(model, Layout(takes, takes), x.reshape(-1, *takes))
         except MeasureError as error:
             failures.append(error)
             continue
         if network.embedding is not None:
             return network
-        layout = layout_of(x, takes, network.entrance)
-        return network if layout == network.layout else kind(model, layout, layout.as_seen(x))
+        layout = layout_of(x, takes, network.entrance, kind)
+        return network if layout == network.layout else back_end(model, layout, layout.as_seen(x))
     raise failures[0]

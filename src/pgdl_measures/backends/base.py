@@ -5,7 +5,7 @@ INPUT. Channels are the last axis. No method changes the model.
 """
 
 import abc
-from typing import Any, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Network(abc.ABC):
     embedding: Optional[int] = None  # the layer that looks the inputs up, if they are token ids
     has_head = False  # whether a final softmax or sigmoid is taken off
     form = Form.LOGITS  # of what is left, which every method turns into logits
-    notes: Sequence[str] = ()
+    notes: Sequence[Warning] = ()
     reads_text = False  # if so, the inputs are its own word vectors with a mask
 
     @abc.abstractmethod
@@ -73,12 +73,12 @@ class Network(abc.ABC):
     def refresh(self) -> None:  # noqa: B027
         """Read the weights again, for a back end that keeps a copy of them."""
 
-    def settle_outputs(self, x: np.ndarray) -> None:
+    def settle_outputs(self, few: np.ndarray, many: Callable[[], np.ndarray]) -> None:
         def scores(x: np.ndarray) -> np.ndarray:
             return np.asarray(np.concatenate(list(self.logits(x)))[:, -self.units :])
 
         self.form = Form.LOGITS  # so that they come as they are
-        self.form, self.notes = form_of(scores, x)
+        self.form, self.notes = form_of(scores, few, many)
 
     @abc.abstractmethod
     def logits(self, x: Any, weights: Optional[Weights] = None) -> Iterator[np.ndarray]:

@@ -4,7 +4,7 @@ from typing import Any, Iterator, Optional
 
 import numpy as np
 
-from ..errors import MeasureError, NotApplicable
+from ..errors import MeasureError, NotApplicable, WrongShape
 from ..layers import OUTPUTS_ONLY
 from .base import Network, Weights, batch_sizes, slices, units_of
 from .layout import Layout
@@ -20,8 +20,10 @@ class FunctionNetwork(Network):
         self._batch_size = min(MOST_AT_ONCE, batch_sizes([(WIDENING, *layout.seen)], 0, False)[1])
         try:
             shape = self._scores(x[:5]).shape
-        except TypeError as error:
-            raise MeasureError(
+        except MeasureError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise WrongShape(
                 f"the function failed on a batch of float32 NumPy inputs of shape {layout.takes}: "
                 f"{str(error)[:200]}"
             ) from None
@@ -41,16 +43,21 @@ class FunctionNetwork(Network):
         result = self._function(
             np.array(moved, np.float32, order="C").reshape(-1, *self.layout.takes)
         )
-        result = getattr(result, "logits", result)
-        if isinstance(result, (list, tuple)) and len(result) == 1 and np.ndim(result[0]) > 1:
-            (result,) = result  # as from ONNX Runtime
-        scores = np.asarray(result.detach().cpu().float() if hasattr(result, "detach") else result)
-        if scores.dtype.kind != "f" and scores.size == len(x):
-            raise MeasureError("the function returns classes. Give one that returns their scores.")
-        return scores.astype(np.float32)
+        return scores_in(result, len(x))
 
     def _unseen(self, *args: Any, **kwargs: Any) -> Any:
         raise NotApplicable(OUTPUTS_ONLY)
 
     activations = logits_from = margin_gradients = input_gradients = jacobian_squares = _unseen
     loss_gradients = weights = initial_weights = learned = parts = _unseen
+
+
+def scores_in(result: Any, count: int) -> np.ndarray:
+    """From what a function returned for `count` examples."""
+    result = getattr(result, "logits", result)
+    if isinstance(result, (list, tuple)) and len(result) == 1 and np.ndim(result[0]) > 1:
+        (result,) = result  # as from ONNX Runtime
+    scores = np.asarray(result.detach().cpu().float() if hasattr(result, "detach") else result)
+    if scores.dtype.kind != "f" and scores.size == count:
+        raise MeasureError("the function returns classes. Give one that returns their scores.")
+    return scores.astype(np.float32)

@@ -3,11 +3,12 @@
 Measures see an image as (height, width, channels), however the other two hold it.
 """
 
+import warnings
 from typing import NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
-from ..errors import MeasureError
+from ..errors import MeasureError, WrongShape
 
 Shape = Tuple[int, ...]
 CHANNELS = (1, 3, 4)
@@ -60,15 +61,19 @@ def fitted(stored: Shape, declared: Optional[Sequence[Optional[int]]]) -> Shape:
     for shape in options:
         if len(shape) == len(declared) and all(d in (None, s) for d, s in zip(declared, shape)):
             return shape
-    raise MeasureError(
+    raise WrongShape(
         f"the model takes inputs of shape {tuple(declared)}, but the data has {stored}."
     )
 
 
-def layout_of(x: np.ndarray, takes: Shape, entrance: Entrance) -> Layout:
-    """`x` holds some examples as they are stored."""
+def layout_of(x: np.ndarray, takes: Shape, entrance: Entrance, kind: Optional[str]) -> Layout:
+    """`x` holds some examples as they are stored, and `kind` is what the user says they are."""
     stored = x.shape[1:]
     shape = takes if len(takes) >= len(stored) else stored
+    if kind == "sequences" and 3 in (len(shape), len(entrance.shape)):
+        if not is_same_layout(stored, takes):
+            raise MeasureError(f"the model takes sequences of shape {takes}, not {stored}.")
+        return Layout((stored[0], int(np.prod(stored[1:]))), takes)
     if len(shape) == 1 and len(entrance.shape) == 3 and np.prod(entrance.shape) == shape[0]:
         return Layout(entrance.shape, takes, entrance.channels_first, entrance.channels_first)
     if len(shape) == 3:
@@ -83,8 +88,10 @@ def layout_of(x: np.ndarray, takes: Shape, entrance: Entrance) -> Layout:
         return Layout(seen, takes, not is_first, is_first)
     if len(takes) == 2 and entrance == (channels_last(takes), True) and stored == takes:
         return Layout(entrance.shape, takes, True, True)  # a signal with its channels first
-    if len(shape) == 2 and _is_grey_image(x.reshape(-1, *shape), entrance):
+    if len(shape) == 2 and (kind or _likely_kind(x.reshape(-1, *shape), entrance)) == "images":
         return Layout((*shape, 1), takes)
+    if kind == "images":
+        raise MeasureError(f"images need a height and a width, but the inputs have shape {shape}.")
     return Layout(takes, takes)
 
 
@@ -95,14 +102,22 @@ def _has_channels_first(shape: Shape, entrance: Entrance) -> bool:
     return shape[0] in CHANNELS and shape[-1] not in CHANNELS and min(shape[1:]) > max(CHANNELS)
 
 
-def _is_grey_image(x: np.ndarray, entrance: Entrance) -> bool:
+def _likely_kind(x: np.ndarray, entrance: Entrance) -> str:
     """An array of two axes may as well be a sequence of features, which must not be flipped."""
     if min(x.shape[1:]) < LEAST_SIDE:
-        return False
+        return "sequences"
     if len(entrance.shape) == 3:
-        return True
+        return "images"
     centred = x - x.mean(axis=0)
     neighbours = (centred[:, 1:] * centred[:, :-1], centred[:, :, 1:] * centred[:, :, :-1])
     is_smooth = min(each.mean() for each in neighbours) > LEAST_LIKENESS * centred.var()
     is_square, is_read_whole = x.shape[1] == x.shape[2], len(entrance.shape) != 2
-    return bool(sum([is_smooth, is_square, is_read_whole]) >= 2)
+    signs = sum([is_smooth, is_square, is_read_whole])
+    kind = "images" if signs >= 2 else "sequences"
+    if signs:
+        warnings.warn(
+            f"inputs of shape {x.shape[1:]} may be grey images or sequences, and were taken for "
+            f"{kind}. Say which with kind= (--kind), or give images an axis of channels.",
+            stacklevel=1,
+        )
+    return kind

@@ -6,10 +6,11 @@ from typing import Callable, List, Tuple
 
 import numpy as np
 
+from ..errors import Saturated
+
 TINY = 1e-37  # stands for a probability that has rounded to 0
 LOUDER = 50
 TOLERANCE = 0.02  # of a sum of probabilities, which half precision needs
-SATURATED = "its probabilities round to 0 or 1, which hides the margins. Have it return logits."
 
 
 class Form(enum.Enum):
@@ -19,9 +20,13 @@ class Form(enum.Enum):
     CHANCES = "a probability for each unit, whose log-odds is the logit"
 
 
-def form_of(scores: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> Tuple[Form, List[str]]:
-    """What `scores` gives, and notes on any doubt. `x` holds some training examples."""
+def form_of(
+    scores: Callable[[np.ndarray], np.ndarray], x: np.ndarray, many: Callable[[], np.ndarray]
+) -> Tuple[Form, List[Warning]]:
+    """What `scores` gives, and notes on any doubt. `x` holds a few training examples."""
     found = scores(x)
+    if not np.ptp(found, axis=0).any():  # as the probability of a rare class may be
+        found = scores(many())
     form = _form(found) if np.isfinite(found).all() and np.ptp(found, axis=0).any() else Form.LOGITS
     if form in (Form.LOGITS, Form.LOG_SHARES):
         return form, [] if form is Form.LOGITS else _saturation(np.sort(np.exp(found))[:, -2])
@@ -30,19 +35,27 @@ def form_of(scores: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> Tuple[
         louder = scores(LOUDER * x)
         if _form(np.concatenate([found, louder[np.isfinite(louder).all(axis=1)]])) is not form:
             return Form.LOGITS, []
-    notes = []
+    notes: List[Warning] = []
     if form is Form.CHANCES and found.shape[1] > 1:
-        notes.append("its outputs lie from 0 to 1, so each is taken for its class's probability.")
+        notes.append(
+            UserWarning(
+                "its outputs lie from 0 to 1, so each is taken for its class's probability."
+            )
+        )
     rivals = np.sort(found)[:, -2] if form is Form.SHARES else np.minimum(found, 1 - found).min(1)
     return form, notes + _saturation(rivals)
 
 
-def _saturation(rivals: np.ndarray) -> List[str]:
+def _saturation(rivals: np.ndarray) -> List[Warning]:
     """`rivals` holds each example's second largest probability, which may be 0 or clipped."""
     at_floor = np.count_nonzero(rivals <= rivals.min())
     if rivals.min() > 1e-5 or at_floor <= max(1, 0.05 * len(rivals)):
         return []
-    return [SATURATED]
+    return [
+        Saturated(
+            "its probabilities round to 0 or 1, which hides the margins. Have it return logits."
+        )
+    ]
 
 
 def _form(scores: np.ndarray) -> Form:

@@ -10,7 +10,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 
 import pgdl
-from pgdl_measures.stand_ins import crossed, without_own_words
+from pgdl_measures.stand_ins import Crossing, crossed, without_own_words
 from pgdl_measures.yardstick import RIDGE, Yardstick
 
 DIGITS, LABELS = load_digits(return_X_y=True)
@@ -64,7 +64,8 @@ def test_classes_that_overlap_are_not_taken_for_wrong_labels():
 
 def test_a_crossed_example_takes_a_third_from_each_parent():
     x = np.float32(np.arange(4)[:, None] * np.ones(3000))
-    child = crossed(x[:1], x, np.array([[2, 2]]), np.random.RandomState(0))[0]
+    crossing = Crossing(np.array([[0]])).further(np.array([[2, 2]]), 3000, np.random.RandomState(0))
+    child = crossed(x, crossing)[0]
     assert np.bincount(np.int64(child)) / 3000 == pytest.approx([1 / 3, 0, 2 / 3], abs=0.03)
 
 
@@ -119,7 +120,7 @@ def test_a_plugin_with_the_same_name_keeps_it(here):
     )
     Path("config.json").write_text('{"measure": "estimated_gap", "plugins": ["mine.py"]}')
     assert pgdl.evaluate(dense_net(*SIGN_NET), SIGNED, "estimated_gap").estimated_gap.item() == 7
-    Path("mine.py").write_text("# Its estimated_gap is gone.")
+    Path("mine.py").write_text("raise SystemExit  # It is not run, since estimated_gap is gone.")
     assert pgdl.evaluate(dense_net(*SIGN_NET), SIGNED, "estimated_gap").estimated_gap.item() < 1
 
 

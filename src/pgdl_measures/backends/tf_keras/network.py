@@ -9,7 +9,7 @@ from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tu
 import numpy as np
 import tensorflow as tf
 
-from ...errors import MeasureError, NotApplicable
+from ...errors import MeasureError, NotApplicable, WrongShape
 from ...layers import INPUT, Layer
 from ..base import NO_GRADIENT, Network, Part, Weights, batch_sizes, slices
 from ..layout import Entrance, Layout, Shape, channels_first, channels_last, fitted
@@ -283,7 +283,7 @@ class KerasNetwork(Network):
             raise
         except (ValueError, TypeError, tf.errors.InvalidArgumentError) as error:
             detail = " ".join(str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").split())
-            raise MeasureError(
+            raise WrongShape(
                 f"the model cannot take inputs of shape {self.layout.takes}: {detail[:300]}"
             ) from None
 

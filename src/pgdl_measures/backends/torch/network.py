@@ -6,7 +6,7 @@ from typing import Any, Callable, Dict, Iterator, List, Mapping, Optional, Seque
 import numpy as np
 import torch
 
-from ...errors import MeasureError, NotApplicable
+from ...errors import MeasureError, NotApplicable, WrongShape
 from ...layers import INPUT, OUTPUTS_ONLY
 from ..base import NO_GRADIENT, Network, Part, Weights, batch_sizes, slices, units_of
 from ..layout import CHANNELS, Layout, Shape, channels_first
@@ -188,7 +188,7 @@ class TorchNetwork(Network):
             except (RuntimeError, ValueError, TypeError, IndexError, AssertionError) as error:
                 failures.append(" ".join(str(error).split())[:300])
         else:
-            raise MeasureError(
+            raise WrongShape(
                 f"the model cannot take inputs of shape {self.layout.takes}: {failures[0]}"
             )
         scores = scores_in(result)

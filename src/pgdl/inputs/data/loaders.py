@@ -5,24 +5,28 @@ import copy
 import itertools
 import random
 import sys
-import warnings
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from pgdl.contract.errors import PgdlError
-from pgdl.inputs.arrays import Arrays, as_numpy, checked_arrays
-from pgdl.inputs.batches import WEIGHTS_IGNORED, Piped, ending, split
-from pgdl.inputs.rows import Rows
-from pgdl.inputs.texts import kept, text_examples, tokens_of
+from pgdl.inputs.data.arrays import Arrays, Rows, as_numpy, checked_arrays, rows_of, sampled_rows
+from pgdl.inputs.data.batches import (
+    ONE_SHAPE,
+    ONE_SHARE,
+    RANDOM_TRANSFORMS,
+    WEIGHTS_IGNORED,
+    ending,
+    examples_of_stream,
+    split,
+)
+from pgdl.inputs.data.tokens import kept, tokenized_examples
+from pgdl.support.notes import note
 from pgdl_measures.examples import Examples
 
 CHUNK = 64
-RANDOM_TRANSFORMS = (
-    "the data's transforms are random, but the measures want the plain training set. "
-    "Give it with the transforms that you use for validation."
-)
+_PROCESS_COUNTS = ("num_replicas", "num_processes", "world_size")
 
 
 def is_loader(data: Any) -> bool:
@@ -44,7 +48,7 @@ def examples_from_loader(data: Any) -> Examples:
     if hasattr(dataset, "on_epoch_end") and len(dataset):
         with _seeded(0):
             if isinstance(batch := dataset[0], tuple) and len(batch) == 3:
-                warnings.warn(WEIGHTS_IGNORED, stacklevel=1)
+                note(WEIGHTS_IGNORED)
     if is_stream or yields_batches or (loader is not None and loader.batch_sampler is None):
         return _streamed(data, is_batched=yields_batches or loader is not None)
     positions = np.arange(len(dataset)) if loader is None else _sampled(loader)
@@ -57,22 +61,33 @@ def examples_from_loader(data: Any) -> Examples:
     def collate(items: list[Any]) -> tuple[Any, Any]:
         return split(data.collate_fn(items)) if is_custom else _collated(items)
 
-    def chunks(rows: np.ndarray) -> Iterator[tuple[Any, Any]]:
-        for start in range(0, len(rows), CHUNK):
-            yield collate([dataset[int(place)] for place in positions[rows[start : start + CHUNK]]])
+    def chunks(rows: np.ndarray, size: int = CHUNK) -> Iterator[tuple[Any, Any]]:
+        for start in range(0, len(rows), size):
+            yield collate([dataset[int(place)] for place in positions[rows[start : start + size]]])
 
-    def fetch(rows: np.ndarray, seed: int = 0) -> Arrays:
+    def fetch(rows: np.ndarray, seed: int = 0, size: int = CHUNK) -> Arrays:
         with _seeded(seed):
-            parts = [checked_arrays(x, y, "data") for x, y in chunks(rows)]
-        return np.concatenate([x for x, _ in parts]), np.concatenate([y for _, y in parts])
+            x, y = zip(*(checked_arrays(*each, "data") for each in chunks(rows, size)), strict=True)
+        if len({part.shape[1:] for part in x}) > 1:
+            raise PgdlError(f"data: its batches differ in shape. {ONE_SHAPE}")
+        return np.concatenate(x), np.concatenate(y)
 
-    few = np.arange(min(len(positions), 32))
+    few = sampled_rows(len(positions), 32, 0)
     with _seeded(0):
         if isinstance(next(chunks(few))[0], Mapping):
-            return _texts(chunks(kept(len(positions))))
+            return tokenized_examples(chunks(kept(len(positions))))
+        is_ragged = (
+            is_custom and len({np.shape(x)[1:] for x, _ in chunks(few[: len(few) // 2 * 2], 2)}) > 1
+        )
     if not np.array_equal(fetch(few, 0)[0], fetch(few, 1)[0], equal_nan=True):
-        warnings.warn(RANDOM_TRANSFORMS, stacklevel=1)
-    return Rows(len(positions), fetch)
+        note(RANDOM_TRANSFORMS)
+    if not is_ragged:
+        return Rows(len(positions), fetch)
+    note(
+        "the loader pads each batch to a length of its own, so it was asked for one batch of all. "
+        "If padding changes the model's outputs, the figures differ from those in training."
+    )
+    return rows_of(*fetch(kept(len(positions)), size=len(positions)))
 
 
 def _sampled(loader: Any) -> np.ndarray:
@@ -89,7 +104,18 @@ def _sampled(loader: Any) -> np.ndarray:
         return np.unique(as_numpy(sampler.indices))
     with _seeded(0):
         batches = itertools.islice(loader.batch_sampler, 10**6)
-        return np.unique([int(place) for batch in batches for place in batch])
+        positions = np.unique([int(place) for batch in batches for place in batch])
+    if _is_shared(sampler, loader.batch_sampler) and len(positions) < len(loader.dataset):
+        note(ONE_SHARE)
+    return positions
+
+
+def _is_shared(*parts: Any) -> bool:
+    """Whether several processes are training, or one of these says that it serves several."""
+    group = sys.modules.get("torch.distributed")
+    is_running = group and group.is_available() and group.is_initialized()
+    sizes = [getattr(part, name, 1) or 1 for part in parts for name in _PROCESS_COUNTS]
+    return bool(max(sizes) > 1 or (group and is_running and group.get_world_size() > 1))
 
 
 def _collated(items: list[Any]) -> tuple[Any, Any]:
@@ -101,7 +127,7 @@ def _collated(items: list[Any]) -> tuple[Any, Any]:
         raise PgdlError("data: yields PIL images. Give it the transforms that make them tensors.")
     arrays = [as_numpy(each) for each in inputs]
     if len({array.shape for array in arrays}) > 1:
-        raise PgdlError("data: its inputs differ in shape. Give them one size.")
+        raise PgdlError(f"data: its inputs differ in shape. {ONE_SHAPE}")
     return np.stack(arrays), y
 
 
@@ -119,15 +145,9 @@ def _streamed(data: Any, is_batched: bool) -> Examples:
             is_counted = hasattr(getattr(own, "dataset", own), "__len__")
             yield from ending(pairs, is_counted, "Give it an end, or a __len__ if it is only long.")
 
-    with contextlib.closing(batches()) as first:
-        is_text = isinstance(next(first, (None,))[0], Mapping)
-    return _texts(batches()) if is_text else Piped(batches)
-
-
-def _texts(batches: Iterator[tuple[Any, Any]]) -> Examples:
-    parts = [(tokens_of(x), as_numpy(y)) for x, y in batches]
-    texts = [text for part, _ in parts for text in part]
-    return text_examples(texts, np.concatenate([y for _, y in parts]))
+    if _is_shared(data, getattr(data, "dataset", None)):
+        note(ONE_SHARE)
+    return examples_of_stream(batches)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ import h5py
 import keras
 
 from pgdl.contract.errors import PgdlError
-from pgdl.inputs.keras_2 import rebuild
+from pgdl.inputs.models.keras_2 import rebuild
 
 
 def read_keras_file(path: Path) -> tuple[Any, Any]:

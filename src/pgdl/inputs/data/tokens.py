@@ -1,13 +1,12 @@
 """Tokenized texts of any lengths, as one array of (positions, id and mask and segment)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pgdl.contract.errors import PgdlError
-from pgdl.inputs.arrays import as_numpy, class_numbers
-from pgdl.inputs.rows import Rows, rows_of
+from pgdl.inputs.data.arrays import Rows, as_numpy, class_numbers, rows_of
 
 MAX_TEXTS = 20_000  # of a larger training set, a random part is kept
 FIELDS = ("input_ids", "attention_mask", "token_type_ids")
@@ -33,7 +32,7 @@ def kept(count: int) -> np.ndarray:
 
 
 def text_examples(texts: Sequence[Tokens], labels: Any) -> Rows:
-    y = class_numbers(as_numpy(labels), "data")
+    y = class_numbers(labels, "data")
     if len(texts) != len(y):
         raise PgdlError(f"data: found {len(texts)} texts and {len(y)} labels. Give one for each.")
     rows = kept(len(y))
@@ -43,3 +42,9 @@ def text_examples(texts: Sequence[Tokens], labels: Any) -> Rows:
     examples = rows_of(x, y[rows])
     examples.is_text = True
     return examples
+
+
+def tokenized_examples(batches: Iterable[tuple[Any, Any]]) -> Rows:
+    parts = [(tokens_of(x), as_numpy(y)) for x, y in batches]
+    texts = [text for part, _ in parts for text in part]
+    return text_examples(texts, np.concatenate([y for _, y in parts]))

@@ -9,7 +9,9 @@ from PIL import Image
 
 from pgdl.contract.errors import PgdlError
 from pgdl.contract.files import children, files_under
-from pgdl.inputs.arrays import Arrays, Declared
+from pgdl.inputs.data.arrays import Arrays, Declared
+from pgdl.inputs.data.labels import Labels
+from pgdl.inputs.data.training_set import TrainingSet
 
 _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -35,10 +37,25 @@ def decoding_for(takes: Declared) -> Decoding:
     return Decoding((height, width) if height and width else None, channels)
 
 
-class ImageFolder(NamedTuple):
-    paths: list[Path]
-    labels: np.ndarray
-    classes: list[str]
+class ImageFiles(TrainingSet):
+    """Its classes are in alphabetical order, as Keras's own reader has them."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        classes = sorted(path.name for path in children(folder) if path.is_dir())
+        found = {
+            path: label
+            for label, name in enumerate(classes)
+            for path in files_under(folder / name)
+            if path.suffix.lower() in _SUFFIXES
+        }
+        if {"train", "test"} <= set(classes) or {"train", "val"} <= set(classes):
+            raise PgdlError(f"{folder}: holds splits, not classes. Give {folder / 'train'}.")
+        if len(classes) < 2 or not found:
+            raise PgdlError(
+                f"{folder}: expected a folder of images for each of two or more classes."
+            )
+        self.paths, self.labels = list(found), Labels(classes, np.array(list(found.values())))
 
     def pixels(self, row: int, how: Decoding) -> np.ndarray:
         return _decode(self.paths[row], how)
@@ -57,23 +74,7 @@ class ImageFolder(NamedTuple):
                     f"{first.shape}. Give the images one size and one colour mode."
                 )
             images[place] = image
-        return images, self.labels[rows]
-
-
-def read_image_folder(folder: Path) -> ImageFolder:
-    """Classes are numbered in alphabetical order, as Keras's own reader numbers them."""
-    classes = sorted(path.name for path in children(folder) if path.is_dir())
-    found = [
-        (path, label)
-        for label, name in enumerate(classes)
-        for path in files_under(folder / name)
-        if path.suffix.lower() in _SUFFIXES
-    ]
-    if {"train", "test"} <= set(classes) or {"train", "val"} <= set(classes):
-        raise PgdlError(f"{folder}: holds splits, not classes. Give {folder / 'train'}.")
-    if len(classes) < 2 or not found:
-        raise PgdlError(f"{folder}: expected a folder of images for each of two or more classes.")
-    return ImageFolder([path for path, _ in found], np.array([y for _, y in found]), classes)
+        return images, self.labels.codes[rows]
 
 
 def _decode(path: Path, how: Decoding) -> np.ndarray:

@@ -1,8 +1,7 @@
 """A user's tf.data.Dataset as examples: batched or not, reshuffling or not, but never endless."""
 
-import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,9 @@ import tensorflow as tf
 
 from pgdl.contract.errors import PgdlError
 from pgdl.contract.shards import load_dataset
-from pgdl.inputs.arrays import Arrays
-from pgdl.inputs.batches import WEIGHTS_IGNORED, Piped, ending
+from pgdl.inputs.data.arrays import Arrays
+from pgdl.inputs.data.batches import ONE_SHARE, WEIGHTS_IGNORED, ending, examples_of_stream
+from pgdl.support.notes import note
 from pgdl_measures.examples import Examples, Stream
 from pgdl_measures.tf_data import batches_of
 
@@ -48,17 +48,23 @@ def _piped(dataset: Any) -> Examples:
     if not (is_pair and all(isinstance(part, tf.TensorSpec) for part in spec)):
         raise PgdlError("data: the dataset must yield (input, label), each a single tensor.")
     if len(spec) == 3:
-        warnings.warn(WEIGHTS_IGNORED, stacklevel=1)
+        note(WEIGHTS_IGNORED)
+    if _is_sharded(dataset):
+        note(ONE_SHARE)
     batched = dataset if _is_batched(dataset) else dataset.batch(64)
 
-    def batches() -> Iterator[Arrays]:
+    def batches() -> Generator[Arrays, None, None]:
         pairs = (batch[:2] for batch in batched.as_numpy_iterator())
         try:
             yield from ending(pairs, dataset.cardinality() >= 0, f"{_ENDLESS} {_ONLY_LONG}")
         except tf.errors.OpError as error:
             raise PgdlError(f"data: the dataset failed: {error.message[:300]}") from None
 
-    return Piped(batches)
+    return examples_of_stream(batches)
+
+
+def _is_sharded(dataset: Any) -> bool:
+    return "Shard" in type(dataset).__name__ or any(map(_is_sharded, dataset._inputs()))
 
 
 def _repeats_for_ever(dataset: Any) -> bool:

@@ -12,24 +12,11 @@ from typing import Any
 
 from pgdl.contract.errors import PgdlError
 from pgdl.contract.startup import import_quietly
-from pgdl.inputs.arrays import Wants
-from pgdl_measures import Probe
-from pgdl_measures.backends import framework_of
+from pgdl.inputs.models.keras_models import SAVED_LOSS
 from pgdl_measures.backends.tf_keras import require_tensorflow_backend
 from pgdl_measures.plugins import load_plugins, module_of
 
-SAVED_LOSS = "_pgdl_saved_loss"
-REGRESSOR = "it was compiled for regression, and the measures are for classifiers."
-_REGRESSION_LOSSES = (
-    "mse",
-    "mae",
-    "msle",
-    "mape",
-    "meansquared",
-    "meanabsolute",
-    "huber",
-    "logcosh",
-)
+_PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav", ".dill")
 _KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 _TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".tar")
 
@@ -40,7 +27,9 @@ def named(models: Any) -> Mapping[Any, Any]:
     """One model, a list or a mapping, as a mapping from distinct names."""
     if isinstance(models, Mapping):
         return models
-    if isinstance(models, str | PathLike) or callable(models) or not hasattr(models, "__iter__"):
+    # A forest is one model, though it can be walked through.
+    is_one = isinstance(models, str | PathLike) or callable(models) or hasattr(models, "predict")
+    if is_one or not hasattr(models, "__iter__"):
         models = [models]
     models = list(models)
     short = [_names(model)[0] for model in models]
@@ -61,18 +50,18 @@ def _names(model: Any) -> tuple[str, str]:
     return name, name
 
 
-def builder(build: str | Build | None) -> Build | None:
-    """The function that `file.py:name` names."""
-    if not isinstance(build, str):
-        return build
-    file, _, name = build.rpartition(":")
+def resolved(given: Any, flag: str) -> Any:
+    """What `file.py:name` names. Anything but a string is returned as it is."""
+    if not isinstance(given, str):
+        return given
+    file, _, name = given.rpartition(":")
     if not file or not name.isidentifier():
-        raise PgdlError(f"--build {build}: expected a file and a function, as in my_net.py:make.")
+        raise PgdlError(f"{flag} {given}: expected a file and a name in it, as in my_net.py:make.")
     load_plugins([Path(file)])
-    function: Build | None = getattr(module_of(Path(file)), name, None)
-    if not callable(function):
+    found = getattr(module_of(Path(file)), name, None)
+    if not (callable(found) or hasattr(found, "transform") or isinstance(found, Mapping)):
         raise PgdlError(f"{file}: defines no function or class {name!r}.")
-    return function
+    return found
 
 
 def is_for_keras(path: Path) -> bool:
@@ -91,39 +80,24 @@ def open_model(source: Any, build: Build | None = None) -> Any:
     if is_for_keras(path):
         return _open_keras(path, build)
     if _is_pretrained(path):
-        from pgdl.inputs.hugging_face import read_pretrained
+        from pgdl.inputs.models.hugging_face import read_pretrained
 
         return read_pretrained(path)
+    if path.suffix.lower() in _PICKLE_SUFFIXES:
+        raise PgdlError(
+            f"{path}: a pickle can run any code, so the kit opens none. If you trust it, run:\n"
+            f"    import joblib, pgdl\n    model = joblib.load({str(path)!r})\n"
+            '    print(pgdl.estimate(model, "train.csv", label="label"))  # your data and its label'
+        )
     if path.suffix.lower() not in _TORCH_SUFFIXES:
         raise PgdlError(
             f"{path}: expected a whole model (.keras, .h5, a save_pretrained folder or a PGDL "
             "model folder), or PyTorch weights (.pt, .pth, .ckpt, .safetensors)."
             + (f" For the files in it, write {path / '*'}." if path.is_dir() else "")
         )
-    from pgdl.inputs.torch_files import read_weights_into
+    from pgdl.inputs.models.torch_files import read_weights_into
 
     return read_weights_into(path, lambda: _built(build, path))
-
-
-def wants_of(model: Any) -> Wants:
-    if framework_of(model) == "keras":
-        from pgdl_measures.backends.tf_keras.network import KerasNetwork
-
-        return Wants(KerasNetwork.declared_shape(model))
-    return Wants(pretrained=getattr(model, "name_or_path", None) or None)
-
-
-def is_regressor(model: Any, probe: Probe) -> bool:
-    """One linear unit under a loss for regression. A sigmoid makes it a classifier."""
-    if probe.units > 1 or probe.gives_probabilities:
-        return False
-    if framework_of(model) != "keras":
-        return getattr(getattr(model, "config", None), "problem_type", None) == "regression"
-    import keras
-
-    losses = keras.tree.flatten(vars(model).get(SAVED_LOSS) or getattr(model, "loss", None))
-    names = [n if isinstance(n, str) else getattr(n, "__name__", type(n).__name__) for n in losses]
-    return any(name.lower().replace("_", "").startswith(_REGRESSION_LOSSES) for name in names)
 
 
 def _open_keras(path: Path, build: Build | None) -> Any:
@@ -131,7 +105,7 @@ def _open_keras(path: Path, build: Build | None) -> Any:
         require_tensorflow_backend(os.environ.get("KERAS_BACKEND") or "tensorflow")
     import_quietly()
     from pgdl.contract.loading import load_model
-    from pgdl.inputs.keras_files import read_keras_file
+    from pgdl.inputs.models.keras_files import read_keras_file
 
     if path.is_dir():
         return load_model(path)

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from pgdl.inputs.keras_2_operations import operation
+from pgdl.inputs.models.keras_2_operations import operation
 
 # These run code or read files.
 _UNSAFE = (

@@ -1,0 +1,1 @@
+"""Reading a training set once, in its own form. Nothing here knows a model."""

@@ -1,0 +1,49 @@
+"""Which of a model's outputs stands for each class of its training set."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pgdl.contract.errors import PgdlError, listing
+from pgdl.inputs.data.image_folders import ImageFiles
+from pgdl.inputs.data.labels import Numbers, places_among
+from pgdl.inputs.data.training_set import InMemory
+from pgdl.support.notes import note, remark
+
+
+def class_numbers(
+    data: InMemory | ImageFiles,
+    names: Sequence[Any],
+    count_outputs: Callable[[], int],
+    try_out: Callable[[], tuple[np.ndarray, np.ndarray]],
+) -> Numbers:
+    """The model's own `names` decide. `try_out` gives some guesses, and those examples' codes."""
+    classes = data.labels.classes
+    named = places_among(classes, names)
+    if None not in named:
+        return tuple(place or 0 for place in named)
+    if data.labels.are_named and any(isinstance(name, str) for name in names):
+        odd = [name for name, place in zip(classes, named, strict=True) if place is None]
+        note(f"its classes ({listing(names)}) lack {listing(odd)}, so they were paired in order.")
+    outputs, ranks = count_outputs(), tuple(range(len(classes)))
+    if isinstance(data, ImageFiles) or (not data.labels.are_named and len(classes) == outputs):
+        orders = [ranks]
+    else:
+        orders = data.labels.orders() if data.labels.are_named else [tuple(map(int, classes))]
+    fitting = [order for order in orders if min(order) >= 0 and max(order) < outputs]
+    if not fitting:
+        raise PgdlError(
+            f"the data has the classes {listing(classes, 20)}, but the model has {outputs} "
+            "classes. Give the labels that it was trained on."
+        )
+    if fitting[1:]:
+        guesses, codes = try_out()
+        fitting.sort(key=lambda order: np.mean(np.array(order)[codes] != guesses))
+    spellings = (np.compress(np.equal(fitting[0], n), classes) for n in sorted(set(fitting[0])))
+    shown = listing([" = ".join(map(str, alike)) for alike in spellings], 20)
+    if orders[1:]:
+        note(f"the classes can be numbered in several ways, and this order fits it best: {shown}.")
+    elif list(fitting[0]) != classes and isinstance(data, InMemory):
+        remark(f"classes numbered in this order: {shown}.")
+    return fitting[0]

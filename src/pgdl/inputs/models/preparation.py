@@ -1,0 +1,129 @@
+"""What the user does to examples before a model gets them: `preprocess` and `divide_by`."""
+
+import contextlib
+import copy
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pgdl.contract.errors import PgdlError, is_for_users
+from pgdl.inputs.data.arrays import Arrays, as_inputs, checked_arrays
+from pgdl.inputs.data.training_set import (
+    InMemory,
+    Table,
+    Texts,
+    in_memory,
+    is_prose,
+    own_form,
+    size_of,
+    take,
+)
+from pgdl.inputs.models.fitted_columns import fitted_frame
+from pgdl_measures.examples import Examples, Sample
+
+
+class Preparation(NamedTuple):
+    preprocess: Any = None  # a function, or a fitted transformer of scikit-learn's kind
+    divide_by: float = 1.0
+    kind: str | None = None
+
+
+class Prepared(Examples):
+    """Streamed examples, whose sample is preprocessed as one batch."""
+
+    def __init__(self, examples: Examples, preparation: Preparation, seed: int) -> None:
+        self.is_text, self._examples, self._how = examples.is_text, examples, preparation
+        if self.is_text and (preparation.preprocess is not None or preparation.divide_by != 1):
+            raise PgdlError("token ids cannot be changed. Leave out preprocess and divide_by.")
+        super().__init__(self.draw(2, seed)[0].shape[1:])
+
+    def draw(self, size: int, seed: int) -> Arrays:
+        (x, y), self._count = self._examples.sample(size, seed), self._examples.count(seed)
+        if self._how.preprocess is not None:
+            x, y = checked_arrays(_applied(self._how.preprocess, None, x), y, "preprocess")
+        return as_array(x, (), self._how.divide_by), y
+
+    def head(self, size: int) -> Sample | None:
+        head = self._examples.head(size) if self._how.preprocess is None else None
+        return head and Sample(as_array(head.x, (), self._how.divide_by), head.y)
+
+
+def as_array(inputs: Any, columns: Sequence[int] = (), divisor: float = 1.0) -> np.ndarray:
+    """A batch as float32. Of a frame, these `columns` are taken."""
+    if isinstance(inputs, pd.DataFrame):
+        inputs = inputs.iloc[:, columns].to_numpy(np.float32, na_value=np.nan)
+    x = as_inputs(inputs.toarray() if sparse.issparse(inputs) else inputs, "data")
+    x = np.asarray(x, np.float32, order="C")
+    return x if divisor == 1 else x / np.float32(divisor)
+
+
+def preprocessed(data: InMemory, preprocess: Any) -> InMemory:
+    """The whole set after `preprocess`. It remembers its origin if stand-ins can follow it."""
+
+    def function(x: Any) -> Any:
+        return own_form(_applied(preprocess, data, x), "preprocess")
+
+    after = in_memory(function(data.given), data.labels, "preprocess")
+    if isinstance(after, Table) and _passes_stand_ins(function, data, after):
+        after.origin = data, function
+    return after
+
+
+@contextlib.contextmanager
+def failure_named(who: str, data: Any) -> Iterator[None]:
+    """A column of a file that had to stay words is the likeliest cause, so that is told too."""
+    try:
+        yield
+    except Exception as error:
+        if is_for_users(error):
+            raise
+        faults = map(str, list(getattr(data, "faults", {}).values())[:1])
+        cause = " ".join([*str(error).split()[:80], *faults])
+        raise PgdlError(f"{who} failed with {type(error).__name__}: {cause}") from error
+
+
+def _applied(preprocess: Any, data: InMemory | None, x: Any) -> Any:
+    is_transformer = hasattr(preprocess, "fit") or not callable(preprocess)
+    function = getattr(preprocess, "transform", preprocess) if is_transformer else preprocess
+    if isinstance(data, Table) and isinstance(x, pd.DataFrame):
+        x = fitted_frame(preprocess, data, x)
+    with failure_named("preprocess", data):  # on a copy, since it may work in place
+        return function(x.clone() if hasattr(x, "clone") else copy.copy(x))
+
+
+def _passes_stand_ins(function: Callable[[Any], Any], before: InMemory, after: InMemory) -> bool:
+    """Whether it works on each row alone, and does more than look it up by an id or a path."""
+    if not (isinstance(before, Table) or (isinstance(before, Texts) and is_prose(before.inputs))):
+        return False
+    rows = np.linspace(0, size_of(before.inputs) - 1, 4).astype(int)
+
+    def gives(inputs: Any, rows: Any) -> bool:
+        inputs = inputs.reset_index(drop=True) if hasattr(inputs, "iloc") else inputs
+        return _are_alike(function(inputs), take(after.inputs, rows))
+
+    with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        if (
+            isinstance(before, Table)
+            and hasattr(before.inputs, "iloc")
+            and not before.prose_columns
+        ):
+            mixed = before.inputs.iloc[rows].copy()
+            for place in range(1, mixed.shape[1], 2):
+                mixed.isetitem(place, mixed.iloc[::-1, place].array)
+            if gives(mixed, rows) or gives(mixed, rows[::-1]):
+                return False
+        return all(gives(take(before.inputs, [row]), [row]) for row in rows)
+    return False
+
+
+def _are_alike(*tables: Any) -> bool:
+    frames = (pd.DataFrame(x.toarray() if sparse.issparse(x) else np.asarray(x)) for x in tables)
+    try:
+        pd.testing.assert_frame_equal(*frames, check_dtype=False, rtol=1e-3, atol=1e-5)
+    except AssertionError:
+        return False
+    return True

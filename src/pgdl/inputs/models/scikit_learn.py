@@ -1,0 +1,148 @@
+"""A classifier of scikit-learn's kind, which gets its examples in the user's own form."""
+
+import copy
+import functools
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pgdl.contract.errors import PgdlError
+from pgdl.inputs.data.labels import Numbers
+from pgdl.inputs.data.training_set import InMemory, Table, Texts, TrainingSet, in_memory
+from pgdl.inputs.models.classifier import Classifier
+from pgdl.inputs.models.fitted_columns import (
+    categories_in,
+    fitted_frame,
+    names_of,
+    parts_of,
+    places_of,
+)
+from pgdl.inputs.models.preparation import Preparation, as_array, failure_named
+from pgdl_measures import NotApplicable, Probe
+from pgdl_measures.examples import Examples
+from pgdl_measures.perturbations import Lazy
+
+_SCORES = ("predict_proba", "decision_function", "predict_log_proba")
+ROWS_AT_ONCE = 4096
+
+
+def estimator_in(model: Any) -> Any:
+    """The fitted classifier that `model` is, or is a method of; or else None."""
+    is_method = getattr(model, "__name__", "") in ("predict", *_SCORES)
+    owner = getattr(model, "__self__", None) if is_method else None if callable(model) else model
+    return owner if hasattr(owner, "predict") and hasattr(owner, "classes_") else None
+
+
+class ScikitClassifier(Classifier):
+    takes_arrays = False
+
+    def __init__(self, model: Any, data: TrainingSet, preparation: Preparation, seed: int) -> None:
+        self.estimator = estimator_in(model)
+        self._names = names_of(self.estimator)
+        if np.ndim(self.class_names[0]):
+            raise PgdlError("it has several outputs. The measures need one class for each example.")
+        self._method = getattr(model, "__name__", "predict")
+        parts = [part for part, _ in parts_of(self.estimator)]
+        self._is_network = any(hasattr(part, "module_") for part in parts)  # skorch's
+        reads_texts = not self._names and any(hasattr(part, "build_analyzer") for part in parts)
+        if reads_texts and isinstance(data, Table) and data.word_columns:
+            data = data.texts()
+        super().__init__(model, data, preparation, seed)
+
+    @property
+    def class_names(self) -> list[Any]:
+        return list(self.estimator.classes_)
+
+    def prepare(self, batch: Any) -> Any:
+        """What the estimator takes, from a batch in the training set's own form."""
+        divisor = self.preparation.divide_by
+        if isinstance(self.data, Table) and isinstance(batch, pd.DataFrame):
+            if self._names:
+                batch = fitted_frame(self.estimator, self.data, batch)
+            elif self.data.word_columns and self._takes_columns(list(range(batch.shape[1]))):
+                batch = batch.to_numpy(object)
+            else:
+                return as_array(batch, self._columns, divisor)
+        if self._is_network and isinstance(batch, np.ndarray) and batch.dtype.kind == "f":
+            return as_array(batch, (), divisor).copy()
+        return copy.deepcopy(batch) if divisor == 1 else batch / divisor  # a step may work in place
+
+    @cached_property
+    def probe(self) -> Probe:
+        """Where its inputs cannot be blended, a Pipeline's last step is measured on the numbers."""
+        if self._takes_numbers():
+            return self._probe_with(self.numbers)
+        if not (hasattr(self.estimator, "steps") and isinstance(self.data, InMemory)):
+            raise NotApplicable(
+                "the measures do not apply to a model that takes categories, blanks or texts as "
+                "they are. `estimate` does."
+            )
+        last, inputs = self.estimator[-1], self.prepare(self.data.inputs)
+        inputs = self.estimator[:-1].transform(inputs) if len(self.estimator) > 1 else inputs
+        method = last if self.model is self.estimator else getattr(last, self._method)
+        data = in_memory(inputs, self.data.labels)
+        return ScikitClassifier(method, data, Preparation(), self.seed).probe
+
+    @cached_property
+    def guessing_probe(self) -> Probe:
+        return Probe(self._function(self._method), self._kept_examples(self.numbers), self.seed)
+
+    def _guess(self, batch: Any) -> np.ndarray:
+        return np.asarray(self._scores(self._method, self.prepare(batch)).argmax(axis=1))
+
+    def _scores(self, method: str, inputs: Any) -> np.ndarray:
+        """A column for each class. Those of `predict` are 1 for its guess, and else -1."""
+        with failure_named(f"its {method}", self.data):
+            found = np.asarray(getattr(self.estimator, method)(inputs))
+        if method == "predict":
+            return np.where(found.reshape(-1, 1) == np.asarray(self.class_names), 1.0, -1.0)
+        found = np.column_stack([0 * found, found]) if found.ndim == 1 else found
+        if found.shape[1] != len(self.class_names):
+            raise PgdlError(
+                f"its {method} has {found.shape[1]} columns, and not one for each class."
+            )
+        return found
+
+    def _function(self, method: str) -> Callable[[np.ndarray], np.ndarray]:
+        """From a probe's arrays to scores, through the form that the estimator was fitted on."""
+        inputs = getattr(self.data, "inputs", None)
+        if self._names and isinstance(inputs, pd.DataFrame):
+            restore: Any = functools.partial(pd.DataFrame, columns=self._names)
+        else:
+            restore = sparse.csr_matrix if sparse.issparse(inputs) else np.asarray
+        return lambda x: self._scores(method, restore(x))
+
+    def _probe_of(self, examples: Examples, numbers: Numbers) -> Probe:
+        offered = (name for name in _SCORES if hasattr(self.estimator, name))
+        method = next(offered, "predict") if self._method == "predict" else self._method
+        return Probe(self._function(method), examples, self.seed)
+
+    def _takes_numbers(self) -> bool:
+        if not isinstance(self.data, Table):
+            return not isinstance(self.data, Texts)
+        x = self.prepare(self.data.inputs)
+        kinds = x.dtypes if isinstance(x, pd.DataFrame) else [x.dtype]
+        if categories_in(self.estimator) or not all(map(pd.api.types.is_numeric_dtype, kinds)):
+            return False
+        return not np.any(pd.isna(x.data if sparse.issparse(x) else x))
+
+    @cached_property
+    def _columns(self) -> list[int]:
+        if not (isinstance(self.data, Table) and isinstance(self.data.inputs, pd.DataFrame)):
+            return []
+        if self._names:
+            return places_of(self._names, self.data)
+        return self.data.number_columns(self._takes_columns)
+
+    def _takes_columns(self, places: list[int]) -> bool:
+        return bool(len(places) == getattr(self.estimator, "n_features_in_", None))
+
+    def _class_count(self) -> int:
+        return len(self.class_names)
+
+    def _batch_size(self, inputs: Any) -> int:
+        return super()._batch_size(inputs) if isinstance(inputs, Lazy) else ROWS_AT_ONCE
