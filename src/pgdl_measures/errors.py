@@ -20,7 +20,7 @@ class NotApplicable(MeasureError):
     """The measure has no meaning for this model or this data."""
 
 
-class Saturated(UserWarning):
+class Rounded(UserWarning):
     """The margins are lost to rounding, which does not matter to whoever reads only the guesses."""
 
 

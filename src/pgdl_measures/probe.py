@@ -48,9 +48,10 @@ class Probe:
         self.classes = self._network.classes
         self.layers = self._network.layers
         self.units = self._network.units
-        self.reads_words = self._network.reads_text or (
-            self._network.embedding is not None and len(self.input_shape) == 1
-        )
+        # A table may have a column of codes, but in a text next to everything is looked up.
+        taken = max((np.prod(shape or np.inf) for shape in self._network.looked_up), default=0)
+        is_ids = len(self.input_shape) == 1 and taken > 0.75 * self.input_shape[0]
+        self.reads_words = self._network.reads_text or bool(is_ids and (self._few % 1 == 0).all())
         self._settle_outputs()
 
     def refresh(self) -> None:
@@ -207,7 +208,7 @@ class Probe:
         embedding = self._network.embedding
         if embedding is not None and locate(self.layers, layer) < embedding:
             raise NotApplicable(
-                "the inputs are token ids, which cannot be blended or moved. "
+                "the inputs hold token ids or codes, which cannot be blended or moved. "
                 "Use a hidden layer, as in manifold_mixup."
             )
 

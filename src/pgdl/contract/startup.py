@@ -8,8 +8,9 @@ from typing import Iterator
 
 
 def import_quietly() -> None:
-    """Import TensorFlow with its start-up messages off the screen, and its settings untouched."""
+    """Import TensorFlow without its start-up messages, to take no more of a GPU than it needs."""
     if "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
         with _silenced_stderr():
             import tensorflow as tf
 

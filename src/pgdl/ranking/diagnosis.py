@@ -10,6 +10,7 @@ from pgdl.inputs.models.classifier import ACCURACY_SAMPLE, Classifier
 from pgdl.ranking.row import Row, warnings_for
 from pgdl.support.notes import note
 from pgdl_measures import MeasureError, Probe
+from pgdl_measures.backends.base import scaled_layer
 from pgdl_measures.expression import parse
 from pgdl_measures.perturbations import mean_per_class
 
@@ -36,10 +37,12 @@ def examine(classifier: Classifier, row: Row, is_young: bool = False) -> None:
     if is_young and is_near_chance and not is_below_chance:
         return
     probe = classifier.probe if classifier.takes_arrays else None
-    if probe and _is_unsteady(probe, probe.sample(CHECKED).x):
+    is_unsteady = probe and _is_unsteady(probe, probe.sample(CHECKED).x)
+    if is_unsteady:
         note(
             "its output for one example changes between calls or batches, so its measures are "
-            "noisy. Turn off dropout or batch norm that runs in training mode."
+            "noisy. Turn off dropout or batch norm that runs in training mode. A function that "
+            "wraps such a module also changes its statistics with every call."
         )
     if commonest == 1:
         note("the training examples are all of one class.")
@@ -55,7 +58,7 @@ def examine(classifier: Classifier, row: Row, is_young: bool = False) -> None:
             f"training accuracy is {row.accuracy:.1%}, {level} ({commonest:.1%}). "
             "Check the scaling of the inputs and the order of the labels."
         )
-    elif probe and not row.is_dead and not probe.reads_words:
+    elif probe and not (row.is_dead or is_unsteady or probe.reads_words):
         _examine_scale(probe)
 
 
@@ -88,12 +91,21 @@ def _is_unsteady(probe: Probe, x: np.ndarray) -> bool:
 def _examine_scale(probe: Probe) -> None:
     (x, y), logits = probe.sample(CHECKED), probe.sample_logits(CHECKED)
     # A ReLU network keeps much of its accuracy at the wrong scale, so that alone does not tell.
-    with contextlib.suppress(MeasureError):  # token ids, or outputs that overflow at that scale
+    with contextlib.suppress(MeasureError):  # token ids, hidden weights, or outputs that overflow
         probe.require_continuous()
-        factor, how = (1 / 255, "divided") if np.abs(x).max() > 2 else (255, "multiplied")
-        rescaled = np.mean(probe.logits(x * factor).argmax(axis=1) == y)
-        gain, spread = rescaled - np.mean(logits.argmax(axis=1) == y), np.median(np.ptp(logits, 1))
-        if gain > FAR_APART or (factor < 1 and spread > IMPLAUSIBLE_LOGIT and gain >= -FAR_APART):
+        accuracy, spread = np.mean(logits.argmax(axis=1) == y), np.median(np.ptp(logits, 1))
+        is_large = np.abs(x).max() > 2
+        is_loud = is_large and spread > IMPLAUSIBLE_LOGIT
+        if is_loud or (is_large and x.min() >= 0 and accuracy < 1 - FAR_APART):
+            others, how = probe.logits(x / 255), "divided"
+        elif not is_large and accuracy < 1 - FAR_APART:
+            # The first kernel stands in for the inputs, which must stay plausible.
+            weights = scaled_layer(probe.weights(), probe.learned(), 0, 255)
+            others, how = probe.logits(x, weights), "multiplied"
+        else:
+            return
+        rescaled = np.mean(others.argmax(axis=1) == y)
+        if rescaled - accuracy > (-FAR_APART if is_loud else FAR_APART):
             note(
                 f"check the scaling: as given, the logits span {spread:.3g}, and with the inputs "
                 f"{how} by 255 the accuracy is {rescaled:.1%}. Prepare them just as in training: "

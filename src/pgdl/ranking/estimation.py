@@ -18,7 +18,7 @@ from pgdl.ranking.row import Row, warnings_for
 from pgdl.ranking.stand_ins import has_own_stand_ins, own_exam
 from pgdl.support.notes import note
 from pgdl.support.progress import shown_progress
-from pgdl_measures.errors import Saturated
+from pgdl_measures.errors import Rounded
 from pgdl_measures.exam import by_class
 from pgdl_measures.families.estimated_gap import accuracies_on, exam_of, gap_from
 
@@ -64,7 +64,7 @@ def fill_estimates(
     is_young: bool = False,
 ) -> None:
     """The training accuracy less `estimated_gap`, and the same with every class weighing alike."""
-    warnings.simplefilter("ignore", Saturated)  # only the guesses count
+    warnings.simplefilter("ignore", Rounded)  # only the guesses count
     seen, y = classifier.training_guesses
     if is_examined:
         examine(classifier, row, is_young)

@@ -9,13 +9,15 @@ from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
-from ..errors import MeasureError
+from ..errors import MeasureError, NotApplicable, Rounded
 from ..layers import Kernel, Layer
 from .layout import Entrance, Layout, Shape
 from .outputs import Form, form_of
 
 # The largest layer's output for one batch, in floats: on a CPU, what a last-level cache holds.
 CPU_BATCH_FLOATS, GPU_BATCH_FLOATS = 2**22, 2**26
+LOUDER = (50, -50)
+SIXTEEN_BITS = "it computes in 16 bits, so the measures that take small steps are inexact."
 MAX_BATCH = 1024
 NO_GRADIENT = "the logits have no gradient there, as with token ids."
 
@@ -49,6 +51,8 @@ class Network(abc.ABC):
     layers: List[Layer]  # in call order, without a final softmax or sigmoid
     entrance = Entrance()
     embedding: Optional[int] = None  # the layer that looks the inputs up, if they are token ids
+    looked_up: Sequence[Shape] = ()  # the shape of what each such layer takes of one example
+    is_rounded = False  # whether it computes in 16 bits, and the kit could not change that
     has_head = False  # whether a final softmax or sigmoid is taken off
     form = Form.LOGITS  # of what is left, which every method turns into logits
     notes: Sequence[Warning] = ()
@@ -74,11 +78,25 @@ class Network(abc.ABC):
         """Read the weights again, for a back end that keeps a copy of them."""
 
     def settle_outputs(self, few: np.ndarray, many: Callable[[], np.ndarray]) -> None:
-        def scores(x: np.ndarray) -> np.ndarray:
-            return np.asarray(np.concatenate(list(self.logits(x)))[:, -self.units :])
+        """`few` are some training examples, and `many` gives more."""
+
+        def scores(x: np.ndarray, weights: Optional[Weights] = None) -> np.ndarray:
+            return np.asarray(np.concatenate(list(self.logits(x, weights)))[:, -self.units :])
+
+        def wider() -> np.ndarray:
+            # Louder weights and not louder inputs, which could harm the model or be no valid ids.
+            try:
+                louder = [scaled_layer(self.weights(), self.learned(), -1, by) for by in LOUDER]
+                return np.concatenate([scores(few, weights) for weights in louder])
+            except NotApplicable:
+                return scores(many())
 
         self.form = Form.LOGITS  # so that they come as they are
-        self.form, self.notes = form_of(scores, few, many)
+        found = scores(few)
+        if not np.ptp(found, axis=0).any():  # as the probability of a rare class may be
+            found = scores(many())
+        self.form, notes = form_of(found, wider)
+        self.notes = [*notes, Rounded(SIXTEEN_BITS)] if self.is_rounded else notes
 
     @abc.abstractmethod
     def logits(self, x: Any, weights: Optional[Weights] = None) -> Iterator[np.ndarray]:
@@ -126,6 +144,17 @@ class Network(abc.ABC):
     @abc.abstractmethod
     def parts(self) -> List[Part]:
         """One for each of `layers`, then one for any kernels that belong to no layer."""
+
+
+def scaled_layer(
+    weights: Weights, learned: Sequence[bool], which: int, factor: float
+) -> List[np.ndarray]:
+    """With the first kernel (0) multiplied, or the last (-1) and all that is learned after it."""
+    kernels = [place for place, each in enumerate(weights) if learned[place] and each.ndim > 1]
+    if not kernels:
+        raise NotApplicable("the model has no kernels.")
+    chosen = range(kernels[-1], len(weights)) if which else kernels[:1]
+    return [w * factor if at in chosen and learned[at] else w for at, w in enumerate(weights)]
 
 
 def batch_sizes(shapes: Sequence[Tuple[int, ...]], weights: int, on_gpu: bool) -> Tuple[int, int]:

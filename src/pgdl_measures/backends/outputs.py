@@ -1,15 +1,13 @@
 """Telling from a model's outputs whether they are logits, where its structure does not say."""
 
-import contextlib
 import enum
 from typing import Callable, List, Tuple
 
 import numpy as np
 
-from ..errors import Saturated
+from ..errors import Rounded
 
 TINY = 1e-37  # stands for a probability that has rounded to 0
-LOUDER = 50
 TOLERANCE = 0.02  # of a sum of probabilities, which half precision needs
 
 
@@ -20,21 +18,15 @@ class Form(enum.Enum):
     CHANCES = "a probability for each unit, whose log-odds is the logit"
 
 
-def form_of(
-    scores: Callable[[np.ndarray], np.ndarray], x: np.ndarray, many: Callable[[], np.ndarray]
-) -> Tuple[Form, List[Warning]]:
-    """What `scores` gives, and notes on any doubt. `x` holds a few training examples."""
-    found = scores(x)
-    if not np.ptp(found, axis=0).any():  # as the probability of a rare class may be
-        found = scores(many())
+def form_of(found: np.ndarray, wider: Callable[[], np.ndarray]) -> Tuple[Form, List[Warning]]:
+    """What these scores are, and notes on any doubt. `wider` gives some of a wider range."""
     form = _form(found) if np.isfinite(found).all() and np.ptp(found, axis=0).any() else Form.LOGITS
     if form in (Form.LOGITS, Form.LOG_SHARES):
         return form, [] if form is Form.LOGITS else _saturation(np.sort(np.exp(found))[:, -2])
-    # Small logits can look like probabilities, but only probabilities stay so on any input.
-    with contextlib.suppress(Exception):  # token ids, for one, cannot be scaled
-        louder = scores(LOUDER * x)
-        if _form(np.concatenate([found, louder[np.isfinite(louder).all(axis=1)]])) is not form:
-            return Form.LOGITS, []
+    # Small logits can look like probabilities, but only probabilities always stay so.
+    others = wider()
+    if _form(np.concatenate([found, others[np.isfinite(others).all(axis=1)]])) is not form:
+        return Form.LOGITS, []
     notes: List[Warning] = []
     if form is Form.CHANCES and found.shape[1] > 1:
         notes.append(
@@ -52,8 +44,8 @@ def _saturation(rivals: np.ndarray) -> List[Warning]:
     if rivals.min() > 1e-5 or at_floor <= max(1, 0.05 * len(rivals)):
         return []
     return [
-        Saturated(
-            "its probabilities round to 0 or 1, which hides the margins. Have it return logits."
+        Rounded(
+            "its probabilities round to 0 or 1, which hides the margins. Logits would keep them."
         )
     ]
 

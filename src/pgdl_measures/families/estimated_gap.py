@@ -29,8 +29,8 @@ def exam_of(probe: Probe, samples: int = SAMPLES) -> Exam:
         (x, y), rng = probe.sample(PARENTS), probe.rng("estimated_gap")
         if probe.reads_words:
             return text_exam(contents_of(x), y, without_own_words(x, y))
-        probe.require_continuous()
         if x.ndim == 4:
+            probe.require_continuous()
             return image_exam(x, y, rng, samples)
         return flat_exam(x, y, rng, samples, crossed)
 

@@ -126,9 +126,10 @@ class Table(InMemory):
         frame = self.inputs.iloc[:, places]
         blanks = frame.isna() | frame.isin([np.inf, -np.inf])
         if blanks.any(axis=None):
+            place = f"{blanks.index.name or 'row'} {blanks.any(axis=1).idxmax()}"
             raise PgdlError(
                 f"{self.where}: the columns {listing(blanks.columns[blanks.any()])} have blanks "
-                f"or infinities, first in {blanks.index.name or 'row'} {blanks.any(axis=1).idxmax()}. "
+                f"or infinities, first in {place}. "
                 "Give the preprocess= that filled them for training, or the scikit-learn object."
             )
 

@@ -1,7 +1,7 @@
 """Hugging Face's classifiers: their folders, and how they prepare texts and images."""
 
 import contextlib
-import inspect
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -30,8 +30,10 @@ except ImportError:
     ) from None
 
 from pgdl_measures.backends.torch.state import borrowed
+from pgdl_measures.backends.torch.text import takes_segments
 
 TOKENS_AT_ONCE = 4096
+_HEAD = re.compile(r"\.(classifier|score)(\.out_proj)?\.weight$")
 _SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 
@@ -46,6 +48,39 @@ def read_pretrained(folder: Path) -> Any:
         )
     if missing := sorted(report["missing_keys"]):
         raise PgdlError(f"{folder}: has no weights for {listing(missing)}, which would be random.")
+    return on_best_device(model)
+
+
+def read_adapter(folder: Path) -> Any:
+    """A peft adapter on its base model, which must be on disk."""
+    with _failure_named(str(folder), "peft adapter"):
+        import peft
+
+        source = peft.PeftConfig.from_pretrained(str(folder)).base_model_name_or_path
+        weights = peft.load_peft_weights(str(folder), "cpu")
+    with _failure_named(str(folder), f"adapter's base model {source!r} from disk"):
+        home = folder if (folder / "config.json").exists() else source
+        config = transformers.AutoConfig.from_pretrained(home, **_SAFELY)
+        heads = [len(tensor) for name, tensor in weights.items() if _HEAD.search(name)]
+        config.num_labels = heads[0] if heads else config.num_labels
+        reads_texts = type(config) in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
+        kind = f"AutoModelFor{'Sequence' if reads_texts else 'Image'}Classification"
+        base, report = getattr(transformers, kind).from_pretrained(
+            source, config=config, output_loading_info=True, ignore_mismatched_sizes=True, **_SAFELY
+        )
+    unset = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    if missing := sorted(unset - {name.removeprefix("base_model.model.") for name in weights}):
+        raise PgdlError(
+            f"{folder}: neither the adapter nor its base has {listing(missing)}, which would be "
+            "random. Save the model after merge_and_unload()."
+        )
+    has_own = any(folder.glob("tokenizer*")) or any(folder.glob("*processor_config.json"))
+    home = str(folder if has_own else source)
+    if reads_texts and getattr(config, "pad_token_id", None) is None:  # which peft does not save
+        base.config.pad_token_id = _tokenizer_in(home).pad_token_id
+    with _failure_named(str(folder), "peft adapter"):
+        model = peft.PeftModel.from_pretrained(base, str(folder))
+    base.name_or_path = home
     return on_best_device(model)
 
 
@@ -81,8 +116,8 @@ class PretrainedTexts(Classifier):
         longest = min(self._tokenizer.model_max_length, positions if positions > 0 else 2**20)
         texts = [text if isinstance(text, tuple) else str(text) for text in texts]
         encoded = self._tokenizer(texts, truncation=True, max_length=longest)
-        takes = inspect.signature(self.model.base_model.forward).parameters
-        return {k: v for k, v in encoded.items() if k != "token_type_ids" or k in takes}
+        unread = () if takes_segments(self.model) else ("token_type_ids",)
+        return {name: values for name, values in encoded.items() if name not in unread}
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -138,7 +173,8 @@ def _failure_named(source: str, what: str) -> Iterator[None]:
     has_bars = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
     try:
-        yield
+        with torch.random.fork_rng([]):  # which building a model draws from
+            yield
     except Exception as error:  # a damaged or foreign folder fails in every kind of way
         cause = " ".join(str(error).split())[:300].rstrip(".")
         raise PgdlError(f"{source}: cannot read its {what}: {cause}.") from None

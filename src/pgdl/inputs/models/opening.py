@@ -17,6 +17,7 @@ from pgdl_measures.backends.tf_keras import require_tensorflow_backend
 from pgdl_measures.plugins import load_plugins, module_of
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav", ".dill")
+_ADAPTER = "adapter_config.json"
 _KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 _TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".tar")
 
@@ -80,9 +81,9 @@ def open_model(source: Any, build: Build | None = None) -> Any:
     if is_for_keras(path):
         return _open_keras(path, build)
     if _is_pretrained(path):
-        from pgdl.inputs.models.hugging_face import read_pretrained
+        from pgdl.inputs.models.hugging_face import read_adapter, read_pretrained
 
-        return read_pretrained(path)
+        return read_adapter(path) if (path / _ADAPTER).exists() else read_pretrained(path)
     if path.suffix.lower() in _PICKLE_SUFFIXES:
         raise PgdlError(
             f"{path}: a pickle can run any code, so the kit opens none. If you trust it, run:\n"
@@ -134,6 +135,8 @@ def _built(build: Build | None, path: Path) -> Any:
 
 def _is_pretrained(path: Path) -> bool:
     try:
-        return "model_type" in json.loads((path / "config.json").read_bytes())
+        return (path / _ADAPTER).exists() or "model_type" in json.loads(
+            (path / "config.json").read_bytes()
+        )
     except (OSError, ValueError, TypeError):
         return False

@@ -1,11 +1,10 @@
 """PyTorch weights from a file, with none of the file's code run."""
 
-import argparse
+import zipfile
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from pgdl.contract.errors import PgdlError, listing
 
@@ -18,11 +17,32 @@ from pgdl_measures.backends.torch.state import unwrapped
 
 # Where training scripts keep the weights in a checkpoint, beside the optimiser's state.
 _CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net", "weights")
-# What they keep beside it that is data and not code: their arguments, and NumPy's numbers.
-_PLAIN_DATA = [
-    *(argparse.Namespace, np.dtype, np.float64(0).__reduce__()[0]),
-    *(type(np.dtype(kind)) for kind in ("float32", "float64", "int32", "int64")),
-]
+_COMMONEST = (
+    "argparse.Namespace",
+    "numpy.dtype",
+    "numpy.core.multiarray.scalar",
+    "numpy._core.multiarray.scalar",
+)
+
+
+class _Unread:
+    """Takes the place of any object beside the weights, so that none of its code is run."""
+
+    def __new__(cls, *_: Any, **__: Any) -> "_Unread":
+        return super().__new__(cls)
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def __setstate__(self, _: Any) -> None:
+        pass
+
+
+class _UnreadDict:
+    """The same for a kind of dict, which the file goes on to fill."""
+
+    def __new__(cls, *_: Any, **__: Any) -> Any:
+        return OrderedDict()
 
 
 def read_weights_into(path: Path, build: Callable[[], Any]) -> Any:
@@ -33,17 +53,17 @@ def read_weights_into(path: Path, build: Callable[[], Any]) -> Any:
     if not isinstance(model, torch.nn.Module):
         raise PgdlError(f"--build returned a {type(model).__name__}, not a torch.nn.Module.")
     for module in (model, unwrapped(model)):
-        names = {_without_wrapper(name): name for name in module.state_dict()}
-        if found := _under_one_prefix(state, list(names)):
+        own = module.state_dict(keep_vars=True)
+        if found := _under_one_prefix(state, _without_wrappers(own)):
             try:
-                module.load_state_dict({names[name]: found[name] for name in names})
+                module.load_state_dict({name: found[_without_wrapper(name)] for name in own})
             except RuntimeError as error:
                 reason = str(error).splitlines()[1].strip()
                 raise PgdlError(
                     f"{path}: does not fit the model that was built: {reason}"
                 ) from None
             return on_best_device(model)
-    odd = sorted(names.keys() ^ state.keys())
+    odd = sorted(_without_wrappers(own).keys() ^ state.keys())
     raise PgdlError(
         f"{path}: does not fit the model that was built. Only one of them has {listing(odd)}."
     )
@@ -59,8 +79,10 @@ def _read(path: Path) -> Mapping[str, Any]:
             from safetensors.torch import load_file
 
             return dict(load_file(path))
-        with torch.serialization.safe_globals(_PLAIN_DATA):
+        with torch.serialization.safe_globals(_stand_ins(path)):
             content = torch.load(path, map_location="cpu", weights_only=True)
+        if isinstance(content, _Unread):
+            raise ValueError("it holds a pickled object")
     except Exception as error:  # a damaged or foreign file fails in every kind of way
         cause = str(error).rpartition("WeightsUnpickler error:")[2].strip().split(". ")[0][:200]
         raise PgdlError(
@@ -75,6 +97,13 @@ def _read(path: Path) -> Mapping[str, Any]:
     return content
 
 
+def _stand_ins(path: Path) -> list[Any]:
+    """One for each class or function in the file that is not allowed already."""
+    is_listed = zipfile.is_zipfile(path)  # PyTorch cannot list those of its format before 1.6
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_listed else _COMMONEST
+    return [(_UnreadDict if name.lower().endswith("dict") else _Unread, name) for name in names]
+
+
 def _without_wrappers(state: Mapping[str, Any]) -> dict[str, Any]:
     return {_without_wrapper(str(name)): tensor for name, tensor in state.items()}
 
@@ -83,11 +112,20 @@ def _without_wrapper(name: str) -> str:
     return name.replace("_orig_mod.", "")
 
 
-def _under_one_prefix(state: dict[str, Any], names: list[str]) -> dict[str, Any] | None:
-    """The entries for exactly these names, behind one prefix such as DataParallel's `module.`."""
-    fits = []
-    for prefix in {key.removesuffix(names[0]) for key in state if key.endswith(names[0])}:
+def _under_one_prefix(state: dict[str, Any], own: dict[str, Any]) -> dict[str, Any] | None:
+    """An entry for each of a module's `own`, behind one prefix such as DataParallel's `module.`.
+
+    A file may hold a shared weight under only one of its names.
+    """
+    aliases = defaultdict(list)
+    for name, tensor in own.items():
+        aliases[id(tensor)].append(name)
+    firsts, fits = next(iter(aliases.values()), []), []
+    for prefix in {key.removesuffix(n) for key in state for n in firsts if key.endswith(n)}:
         found = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
-        if found.keys() == set(names):
-            fits.append(found)
+        held = {
+            n: each for names in aliases.values() for each in names if each in found for n in names
+        }
+        if found.keys() <= own.keys() == held.keys():
+            fits.append({name: found.get(name, found[held[name]]) for name in own})
     return fits[0] if len(fits) == 1 else None

@@ -90,7 +90,9 @@ def weights_replaced(model: Any, tensors: Sequence[Any]) -> Iterator[None]:
     """Have the model compute with these tensors where it would read `model.weights`."""
     with contextlib.ExitStack() as stack:
         if hasattr(tf.keras, "StatelessScope"):
-            stack.enter_context(tf.keras.StatelessScope(list(zip(model.weights, tensors))))
+            scope = stack.enter_context(tf.keras.StatelessScope())
+            # Directly, since the scope would cast each tensor to its variable's type.
+            scope.state_mapping.update(zip(map(id, model.weights), tensors))
         else:
             swap = {id(weight): tensor for weight, tensor in zip(model.weights, tensors)}
             for layer in (model, *model.submodules):
@@ -99,17 +101,37 @@ def weights_replaced(model: Any, tensors: Sequence[Any]) -> Iterator[None]:
         yield
 
 
+def coarse_layers(model: Any) -> List[Any]:
+    """Keras 3's layers that compute in 16 bits or in int8."""
+    if not hasattr(tf.keras, "StatelessScope"):
+        return []
+    return [
+        layer
+        for layer in model._flatten_layers()
+        if layer.quantization_mode == "int8"
+        or (layer.compute_dtype in ("float16", "bfloat16") and not layer.quantization_mode)
+    ]
+
+
+@contextlib.contextmanager
+def in_float32(layers: Sequence[Any]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for layer in layers:
+            stack.enter_context(_setting(layer, {"_dtype_policy": tf.keras.DTypePolicy("float32")}))
+        yield
+
+
 @contextlib.contextmanager
 def _setting(layer: Any, attributes: Dict[str, Any]) -> Iterator[None]:
     # Straight into __dict__, since Keras tracks and wraps whatever is assigned.
     state = vars(layer)
     before = {key: state[key] for key in attributes if key in state}
-    state.update(attributes)
     try:
+        state.update(attributes)
         yield
     finally:
         for key in attributes:
-            del state[key]
+            state.pop(key, None)
         state.update(before)
 
 

@@ -4,6 +4,7 @@ The weights are arguments, so models of one architecture share their traces and 
 """
 
 import collections
+import contextlib
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
@@ -46,10 +47,10 @@ class KerasNetwork(Network):
         if not model.built:
             self._checked(lambda: model(np.zeros((1, *layout.takes), np.float32)))
         self._leaves = hooks.leaves(model)
-        self.refresh()
-        self._traced = _shared_traces(hooks.architecture(model), layout)
-        if "outline" not in self._traced:
-            self._checked(self._outline)
+        try:
+            self._adopt(hooks.coarse_layers(model))
+        except WrongShape:  # a layer of the user's may insist on its own precision
+            self._adopt([])
         outline: Outline = self._traced["outline"]
         self._calls, self.units, self.has_head, self._head = outline
         self.layers = [self._describe(call) for call in self._calls]
@@ -57,7 +58,7 @@ class KerasNetwork(Network):
             if layer.has_kernel or layer.has_strides:
                 self.entrance = Entrance(call.given, call.channels_first)
             if call.reads_input and roles.is_lookup(self._leaves[call.leaf]):
-                self.embedding = position
+                self.embedding, self.looked_up = position, [*self.looked_up, call.given]
         self._batch_size, self._logits_batch_size = batch_sizes(
             [layout.seen, *(call.shape for call in self._calls)],
             sum(tensor.shape.num_elements() for tensor in self._tensors),
@@ -65,7 +66,8 @@ class KerasNetwork(Network):
         )
 
     def refresh(self) -> None:
-        self._tensors = list(map(tf.convert_to_tensor, roles.weights(self._model, self._leaves)))
+        weights = roles.weights(self._model, self._leaves, self._widened)
+        self._tensors = list(map(tf.convert_to_tensor, weights))
 
     @staticmethod
     def shapes_to_try(model: Any, stored: Shape) -> List[Shape]:
@@ -163,7 +165,7 @@ class KerasNetwork(Network):
         return list(initial)
 
     def learned(self) -> List[bool]:
-        return roles.learned(self._model, self._leaves)
+        return roles.learned(self._model, self._leaves, self._widened)
 
     def parts(self) -> List[Part]:
         parts = []
@@ -173,6 +175,15 @@ class KerasNetwork(Network):
             parts.append(Part(call.source, kernels, roles.norm(self._model, leaf), guessed))
         loose = roles.loose_kernels(self._model, self._leaves)
         return [*parts, Part(None, loose, None, [type(self._model).__name__] if loose else [])]
+
+    def _adopt(self, widened: List[Any]) -> None:
+        """Trace the model, with these layers in float32."""
+        self._widened = widened
+        self.is_rounded = len(widened) < len(hooks.coarse_layers(self._model))
+        self.refresh()
+        self._traced = _shared_traces(hooks.architecture(self._model), self.layout)
+        if "outline" not in self._traced:
+            self._checked(self._outline)
 
     def _map(
         self, key: Any, function: Any, arrays: List[Any], weights: Any = None
@@ -223,8 +234,12 @@ class KerasNetwork(Network):
         seen, takes, _, takes_first = self.layout
         if takes_first:
             x, seen = _moved(x, -1, 1), channels_first(seen)
-        with hooks.weights_replaced(self._model, weights), hooks.visiting(self._leaves, visit):
-            return self._model(x if seen == takes else tf.reshape(x, [-1, *takes]), training=False)
+        x = x if seen == takes else tf.reshape(x, [-1, *takes])
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(hooks.in_float32(self._widened))
+            stack.enter_context(hooks.weights_replaced(self._model, weights))
+            stack.enter_context(hooks.visiting(self._leaves, visit))
+            return self._model(x, training=False)
 
     def _watched(self, tape: Any, weights: Any, x: Any, at: int) -> Tuple[Any, Any]:
         """The logits, and a layer's output, from which the tape records."""

@@ -5,6 +5,7 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 import numpy as np
 import tensorflow as tf
 
+from ...errors import NotApplicable
 from ...layers import Kernel
 from ..base import BatchNorm
 from .hooks import from_keras
@@ -13,6 +14,7 @@ _layers = tf.keras.layers
 # The attributes that hold kernels in Keras's own layers. Their other weights scale or shift.
 _KERNELS = ("embeddings", "kernel", "depthwise_kernel", "pointwise_kernel", "recurrent_kernel")
 _STATISTICS = ("moving_mean", "moving_variance", "vector_u")
+_SCALES = ("kernel_scale", "embeddings_scale")
 _FACTORS = ("lora_kernel_a", "lora_kernel_b", "lora_embeddings_a", "lora_embeddings_b")
 
 
@@ -45,6 +47,7 @@ def kernels(leaf: Any, given: Tuple[int, ...]) -> Tuple[List[Kernel], List[str]]
     for layer in _within(leaf):
         for name, weight in _held(layer).items():
             array = weight.numpy()  # NumPy cannot convert TensorFlow 2.2's variables itself
+            array = array.astype(np.float32) if array.itemsize == 2 else array
             if not _is_known(layer):
                 guessed.append(type(layer).__name__)
             found.append(_as_kernel(layer, name, array, given))
@@ -53,8 +56,7 @@ def kernels(leaf: Any, given: Tuple[int, ...]) -> Tuple[List[Kernel], List[str]]
 
 def _as_kernel(layer: Any, name: str, array: np.ndarray, given: Tuple[int, ...]) -> Kernel:
     if getattr(layer, "quantization_mode", None) == "int8" and hasattr(layer, f"{name}_scale"):
-        scale = np.asarray(getattr(layer, f"{name}_scale"))
-        array = array / (scale[:, None] if name == "embeddings" else scale)
+        array = _applied(layer, name)
     if hasattr(layer, "depth_multiplier"):  # each output reads one input channel
         return Kernel(array if "pointwise" in name else array.reshape(*array.shape[:-2], 1, -1))
     if isinstance(layer, _TRANSPOSED):
@@ -95,16 +97,37 @@ def _held(layer: Any) -> Dict[str, Any]:
     return {name: w for name, w in named.items() if w is not None and id(w) not in inner}
 
 
-def weights(model: Any, leaves: Sequence[Any]) -> List[np.ndarray]:
-    """The model's weights, with LoRA's factors merged into their kernel and left at zero."""
-    merged = {}
+def weights(model: Any, leaves: Sequence[Any], widened: Sequence[Any]) -> List[np.ndarray]:
+    """The model's weights, with LoRA's factors merged into their kernel and left at zero.
+
+    Those of the `widened` layers are float32, and an int8 kernel's scale is merged into it too.
+    """
+    arrays = {id(weight): weight.numpy() for weight in model.weights}
+    for layer in widened:
+        own = layer._trainable_variables + layer._non_trainable_variables
+        halves = [id(w) for w in own if w.dtype in ("float16", "bfloat16") and id(w) in arrays]
+        arrays.update((key, np.float32(arrays[key])) for key in halves)
     for layer in (each for leaf in leaves for each in _within(leaf)):
-        if getattr(layer, "lora_enabled", False) and not layer.quantization_mode:
-            name = "embeddings" if hasattr(layer, "embeddings") else "kernel"
-            merged[id(getattr(layer, f"_{name}"))] = np.asarray(getattr(layer, name))
-            merged.update((id(w), np.zeros(w.shape)) for w in _named(layer, _FACTORS))
-    arrays = [weight.numpy() for weight in model.weights]
-    return [np.asarray(merged.get(id(w), a), a.dtype) for w, a in zip(model.weights, arrays)]
+        name = "embeddings" if hasattr(layer, "embeddings") else "kernel"
+        is_int8 = getattr(layer, "quantization_mode", None) == "int8" and layer in widened
+        is_factored = getattr(layer, "lora_enabled", False) and not layer.quantization_mode
+        if is_factored or (is_int8 and hasattr(layer, f"{name}_scale")):
+            arrays[id(getattr(layer, f"_{name}"))] = _applied(layer, name)
+            arrays.update((id(w), 0 * arrays[id(w)]) for w in _named(layer, _FACTORS))
+    return [np.asarray(arrays[id(weight)]) for weight in model.weights]
+
+
+def _applied(layer: Any, name: str) -> np.ndarray:
+    """A kernel with any int8 scale and LoRA's factors merged into it."""
+    stored = getattr(layer, f"_{name}").numpy()
+    kernel = stored.astype(np.float64 if stored.dtype == np.float64 else np.float32)
+    if layer.quantization_mode:
+        scale = getattr(layer, f"{name}_scale").numpy().astype(np.float32)
+        kernel = kernel / (scale[:, None] if name == "embeddings" else scale)
+    if getattr(layer, "lora_enabled", False):
+        first, second = (np.asarray(w.numpy(), kernel.dtype) for w in _named(layer, _FACTORS))
+        kernel = kernel + layer.lora_alpha / layer.lora_rank * (first @ second)
+    return np.asarray(kernel)
 
 
 def _named(layer: Any, names: Sequence[str]) -> List[Any]:
@@ -128,9 +151,16 @@ def norm(model: Any, leaf: Any) -> Optional[BatchNorm]:
     )
 
 
-def learned(model: Any, leaves: Sequence[Any]) -> List[bool]:
+def learned(model: Any, leaves: Sequence[Any], widened: Sequence[Any]) -> List[bool]:
     layers = [each for leaf in leaves for each in _within(leaf)]
-    others = {id(w) for layer in layers for w in _named(layer, (*_STATISTICS, *_FACTORS))}
+    modes = {getattr(each, "quantization_mode", None) for each in layers if each not in widened}
+    if modes - {None, "float8"}:
+        raise NotApplicable("it needs to change the weights, but they are quantized and packed.")
+    others = {id(w) for layer in layers for w in _named(layer, (*_STATISTICS, *_FACTORS, *_SCALES))}
     inside = {id(weight) for leaf in leaves for weight in leaf.weights}
     inside |= {id(weight) for weight in model.trainable_weights}
-    return [id(w) in inside - others and tf.as_dtype(w.dtype).is_floating for w in model.weights]
+    is_number = [
+        kind.is_floating or kind == tf.int8
+        for kind in (tf.as_dtype(w.dtype) for w in model.weights)
+    ]
+    return [id(w) in inside - others and number for w, number in zip(model.weights, is_number)]

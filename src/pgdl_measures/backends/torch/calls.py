@@ -5,6 +5,7 @@ A module may be shared or absent, as with a bare `F.relu`, but every layer ends 
 
 import collections
 import contextlib
+import itertools
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Tuple
 
 import torch
@@ -30,6 +31,22 @@ class Call(NamedTuple):
 
     def argument(self, place: int, name: str) -> Any:
         return self.args[place] if place < len(self.args) else self.kwargs.get(name)
+
+    def tensors(self) -> List[Any]:
+        return tensors_in([self.args, self.kwargs])
+
+    def given(self, others: Dict[int, Any]) -> "Call":
+        """The same call with other tensors at these places among `tensors()`."""
+        places = itertools.count()
+
+        def swapped(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: swapped(each) for key, each in value.items()}
+            if isinstance(value, (list, tuple)) and tensors_in(value):
+                return type(value)(map(swapped, value))
+            return others.get(next(places), value) if isinstance(value, torch.Tensor) else value
+
+        return self._replace(args=swapped(self.args), kwargs=swapped(self.kwargs))
 
 
 def tensors_in(value: Any) -> List[Any]:
@@ -61,12 +78,11 @@ class _Watcher(TorchFunctionMode):
 
 @contextlib.contextmanager
 def watching(model: Any, visit: Callable[[Call], Any]) -> Iterator[None]:
-    """Have `visit` make each call, and give its result."""
+    """Have `visit` make each call, and give its result. The model must be `borrowed`."""
     watcher = _Watcher(visit)
-    with contextlib.ExitStack() as stack:
-        for name, module in model.named_modules():
-            if not isinstance(module, torch.jit.ScriptModule):
-                stack.callback(module.register_forward_pre_hook(watcher.entering(name)).remove)
-                stack.callback(module.register_forward_hook(watcher.leaving).remove)
-        with watcher:
-            yield
+    for name, module in model.named_modules():
+        if not isinstance(module, torch.jit.ScriptModule):
+            module.register_forward_pre_hook(watcher.entering(name))
+            module.register_forward_hook(watcher.leaving)
+    with watcher:
+        yield

@@ -1,12 +1,15 @@
 """A recorded pass as the layers that its Keras twin would have, in Keras's order."""
 
 import collections
+import re
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from ...layers import Layer
 from ..layout import Entrance
 from .kinds import HEADS, WITH_KERNEL, Kind
 from .recording import Flow, Step
+
+_PEFTS_OWN = re.compile(r"^base_model\.model\.|\.modules_to_save\.\w+")  # parts of a module's name
 
 
 class Node(NamedTuple):
@@ -20,7 +23,9 @@ class Node(NamedTuple):
         module, function, _ = self.first.call.key
         has_kernel = self.first.kind in WITH_KERNEL
         has_strides = self.first.kind in (Kind.CONVOLUTION, Kind.POOL)
-        return Layer(module or function, self.last.output.seen(), has_kernel, has_strides)
+        return Layer(
+            _PEFTS_OWN.sub("", module) or function, self.last.output.seen(), has_kernel, has_strides
+        )
 
 
 class Outline(NamedTuple):

@@ -7,8 +7,10 @@ import torch
 from ..layout import Shape, channels_last
 from .calls import Call, tensors_in
 from .kinds import CHANNELS_FIRST, OBSCURE, PASSING, RECURRENT, REORDERING, Kind, kind_of
+from .state import tensors_of
 
 _GUARDED_LOG = ("log", "clamp", "clamp_min", "clip", "add")
+_RESHAPING_LIKE = ("to", "type_as", "expand_as")  # which take only a form from other tensors
 _BLIND = ("zeros_like", "ones_like", "new_zeros", "new_ones", "new_full")
 
 
@@ -32,15 +34,25 @@ class Step(NamedTuple):
     given: Flow
     output: Flow
     is_in_place: bool
+    batch_axis: int  # of its output
+    type: Any  # of its output's numbers
+    places: Dict[int, int]  # of each weight among the tensors of the whole call, by its id
 
 
 class Recording:
-    """Its `visit` goes to `watching`. `x` is the input, in a batch whose size no axis shares."""
+    """Its `visit` goes to `watching`. `x` is the input, in a batch of an unusual size."""
 
-    def __init__(self, x: Any, channels_first: bool) -> None:
+    def __init__(self, x: Any, channels_first: bool, model: Any) -> None:
         self.steps: List[Step] = []
         self.obscure: List[Any] = []  # weights that were applied in a way that is not understood
-        self.met: Dict[int, Any] = {}  # every tensor of the pass, held so that ids stay apart
+        self.is_ambiguous = False  # whether another axis turned out to have the batch's size
+        self.stored = tensors_of(model)
+        self.learned = dict(model.named_parameters()).keys()
+        # For each tensor in which the input has no part, the stored ones that it comes from.
+        self.origins = {id(tensor): {name} for name, tensor in self.stored.items()}
+        self.applied: List[Any] = []  # those of them that met the input
+        self._stored_ids = set(self.origins)
+        self._met = {id(t): t for t in self.stored.values()}  # all are held, so that ids stay apart
         self._count = len(x)
         self._flows: Dict[int, Flow] = {}
         self._note(x, Flow((), None, self._shape(x), channels_first))
@@ -48,26 +60,37 @@ class Recording:
     def flow(self, tensor: Any) -> Optional[Flow]:
         return self._flows.get(id(tensor))
 
+    def is_derived(self, tensor: Any) -> bool:
+        """Whether it was computed from parameters, as a kernel under weight norm is."""
+        origins = self.origins.get(id(tensor), ())
+        return id(tensor) not in self._stored_ids and not self.learned.isdisjoint(origins)
+
     def visit(self, call: Call) -> Any:
-        inputs, name = tensors_in([call.args, call.kwargs]), call.key.function
+        inputs, name = call.tensors(), call.key.function
         for tensor in inputs:
             # A batch from nowhere left a scripted function, most likely just after the last step.
-            is_new = id(tensor) not in self.met and not isinstance(tensor, torch.nn.Parameter)
-            if is_new and self.steps and tensor.is_floating_point() and self._shape(tensor):
+            is_new = id(tensor) not in self._met and not isinstance(tensor, torch.nn.Parameter)
+            is_batch = tensor.ndim > 1 and len(tensor) == self._count
+            if is_new and is_batch and self.steps and tensor.is_floating_point():
                 last = self.steps[-1].output
                 self._note(tensor, _passed_on(last, last.parents, self._shape(tensor), ""))
         read = [(tensor, flow) for tensor in inputs for flow in [self.flow(tensor)] if flow]
-        if name in ("to", "type_as", "expand_as"):  # which take only a form from other tensors
+        if name in _RESHAPING_LIKE:
             read = [each for each in read if each[0] is inputs[0]]
         version = read and read[0][0]._version
         result = call.run()
         outputs = tensors_in(call.args[0] if name == "setitem" else result)
-        self.met.update((id(tensor), tensor) for tensor in (*inputs, *outputs))
+        self._met.update((id(tensor), tensor) for tensor in (*inputs, *outputs))
+        if not read and name not in _BLIND:
+            sources = inputs[:1] if name in _RESHAPING_LIKE else inputs
+            origins = {each for tensor in sources for each in self.origins.get(id(tensor), ())}
+            self.origins.update((id(t), origins) for t in outputs if id(t) not in self._stored_ids)
         if not read or not outputs or name in _BLIND:
             return result
         (first, given), shape = read[0], self._shape(outputs[0])
         parents = tuple(dict.fromkeys(parent for _, flow in read for parent in flow.parents))
         constants = [tensor for tensor in inputs if not self.flow(tensor)]
+        self.applied += constants
         if name in OBSCURE:
             self.obscure += [tensor for tensor in constants if tensor.ndim > 1]
         kind = self._kind(call, [flow for _, flow in read], shape)
@@ -80,7 +103,11 @@ class Recording:
             if outputs[0] is first and not is_in_place:  # as from dropout: it must be told apart
                 result = outputs[0] = first.clone()
             flow = _made_by(len(self.steps), kind, given, shape)
-            self.steps.append(Step(self._bare(call), kind, parents, given, flow, is_in_place))
+            places = {id(t): place for place, t in enumerate(inputs) if not self.flow(t)}
+            form = self._batch_axis(outputs[0]) or 0, outputs[0].dtype, places
+            self.steps.append(
+                Step(self._bare(call), kind, parents, given, flow, is_in_place, *form)
+            )
         self._note(outputs[0], flow)
         for other in outputs[1:]:
             self._note(other, Flow(flow.parents, None, self._shape(other)))
@@ -111,10 +138,17 @@ class Recording:
         return call._replace(args=args, kwargs=kwargs)
 
     def _note(self, tensor: Any, flow: Flow) -> None:
-        self._flows[id(tensor)], self.met[id(tensor)] = flow, tensor
+        self._flows[id(tensor)], self._met[id(tensor)] = flow, tensor
 
     def _shape(self, tensor: torch.Tensor) -> Shape:
-        return tuple(tensor.shape[1:]) if tensor.ndim and len(tensor) == self._count else ()
+        axis = self._batch_axis(tensor)
+        return () if axis is None else (*tensor.shape[:axis], *tensor.shape[axis + 1 :])
+
+    def _batch_axis(self, tensor: torch.Tensor) -> Optional[int]:
+        """The first axis, or the second, as in a recurrent layer without `batch_first`."""
+        axes = [axis for axis, size in enumerate(tensor.shape[:2]) if size == self._count]
+        self.is_ambiguous |= len(axes) > 1 and tensor.ndim > 2
+        return axes[0] if axes else None
 
 
 def _passed_on(given: Flow, parents: Tuple[int, ...], shape: Shape, name: str) -> Flow:

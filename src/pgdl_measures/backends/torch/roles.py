@@ -1,13 +1,13 @@
 """A module's weights in the order and the layout that Keras gives them, and what each is for."""
 
-from typing import Any, Dict, Iterator, List, NamedTuple, Tuple
+from typing import Any, Dict, Iterator, List, NamedTuple, Set, Tuple
 
 import numpy as np
 import torch
 
 from ...layers import Kernel
 from ..base import BatchNorm, Part
-from .calls import tensors_in
+from .calls import Key, tensors_in
 from .kinds import WITH_KERNEL, Kind
 from .outline import Outline
 from .recording import Recording, Step
@@ -69,23 +69,39 @@ def _views(step: Step) -> Iterator[View]:
 
 
 class Roles:
-    def __init__(self, model: Any, outline: Outline, recording: Recording) -> None:
-        parameters = dict(model.named_parameters())
-        names = {id(t): name for name, t in (*model.named_buffers(), *parameters.items())}
+    """The weights are the arrays that the layers received, whether stored or computed."""
+
+    def __init__(self, outline: Outline, recording: Recording) -> None:
+        names = {id(tensor): name for name, tensor in recording.stored.items()}
+        used = [(node.first, view) for node in outline.listed for view in _views(node.first)]
+        direct = {names[id(view.tensor)] for _, view in used if id(view.tensor) in names}
         self.views: Dict[str, View] = {}
-        for view in (view for node in outline.listed for view in _views(node.first)):
-            if id(view.tensor) in names:
-                self.views.setdefault(names[id(view.tensor)], view)
-        for name, tensor in parameters.items():
-            if id(tensor) in recording.met:  # an auxiliary head is no part of the function
-                self.views.setdefault(name, _plain(tensor))
+        # For each call, the name of the computed weight at each place among its tensors.
+        self.computed: Dict[Key, Dict[int, str]] = {}
+        for step, view in used:
+            key = id(view.tensor)
+            if _stands_alone(step, view.tensor, recording, direct):
+                # A layer that is called twice computes its kernel twice.
+                name = f"{sorted(recording.origins[key])} {float(view.tensor.sum())} {view.shape}"
+                self.computed.setdefault(step.call.key, {})[step.places[key]] = names[key] = name
+            if key in names:
+                self.views.setdefault(names[key], view)
+        # Those that met the input in no layer. An auxiliary head is no part of the function.
+        loose = (t for t in recording.applied if names.get(id(t)) not in self.views)
+        met = {name for tensor in loose for name in recording.origins.get(id(tensor), ())}
+        for name in filter(met.__contains__, recording.learned):
+            self.views.setdefault(name, _plain(recording.stored[name]))
+        statistics = recording.stored.keys() - recording.learned
         self.learned = [
-            n in parameters and v.tensor.is_floating_point() for n, v in self.views.items()
+            name not in statistics and view.tensor.is_floating_point()
+            for name, view in self.views.items()
         ]
+        order = {name: place for place, name in enumerate(self.views)}
+        self._places = {key: order[name] for key, name in names.items() if name in order}
         self._outline, self._obscure = outline, recording.obscure
 
     def parts(self) -> List[Part]:
-        places = {id(view.tensor): place for place, view in enumerate(self.views.values())}
+        places = self._places
         parts = []
         for step, _, source in self._outline.nodes:
             norm = None
@@ -100,6 +116,13 @@ class Roles:
             parts.append(Part(source, _kernels(step, places), norm, guessed))
         loose = [Kernel(as_array(tensor)) for tensor in self._obscure]
         return [*parts, Part(None, loose, None, ["a product such as einsum"] if loose else [])]
+
+
+def _stands_alone(step: Step, tensor: Any, recording: Recording, direct: Set[str]) -> bool:
+    """Whether it is a computed weight. A kernel tied to a stored one follows that one instead."""
+    is_state = step.kind is Kind.BLOCK and tensor.ndim > 2
+    is_tied = tensor._base is not None and recording.origins.get(id(tensor), set()) <= direct
+    return recording.is_derived(tensor) and not is_state and not is_tied
 
 
 def _kernels(step: Step, places: Dict[int, int]) -> List[Kernel]:

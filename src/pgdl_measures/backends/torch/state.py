@@ -3,12 +3,16 @@
 import contextlib
 import os
 import sys
-from typing import Any, Iterator
+from typing import Any, Dict, Iterator, Mapping, Optional
 
 import torch
 
 from ...errors import MeasureError
 
+HALVES = (torch.float16, torch.bfloat16)
+_COPIED_FLOATS = 2**26
+_LIGHTNING = ("lightning", "pytorch_lightning")
+_CONTAINERS = ("_parameters", "_buffers", "_forward_hooks", "_forward_pre_hooks")
 _WRAPPERS = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 
 
@@ -19,7 +23,8 @@ def unwrapped(model: Any) -> Any:
     if "_orig_mod" in model._modules:
         return unwrapped(model._orig_mod)
     owner = next(kind for kind in type(model).__mro__ if "forward" in vars(kind))
-    if owner is not torch.nn.Module and "lightning" not in owner.__module__.split(".")[0]:
+    is_lightnings = owner.__module__.split(".")[0] in _LIGHTNING and "core" in owner.__module__
+    if owner is not torch.nn.Module and not is_lightnings:
         return model
     inner = [child for child in model.children() if next(child.parameters(), None) is not None]
     if len(inner) != 1:
@@ -38,48 +43,98 @@ def hides_weights(model: Any) -> bool:
     )
 
 
+def tensors_of(model: Any) -> Dict[str, Any]:
+    """Parameters and buffers by name. One that several layers share has the first of its names."""
+    return {**dict(model.named_buffers()), **dict(model.named_parameters())}
+
+
+def own_tensors(model: Any, state: Optional[Mapping[str, Any]], widened: bool) -> Dict[str, Any]:
+    """The kit's own parameters and buffers for a model, with the values in `state` if given.
+
+    A forward pass may clip its weights in place, so they are copies wherever that is affordable.
+    """
+    tensors, found = tensors_of(model), {}
+    is_small = sum(each.numel() for each in tensors.values()) <= _COPIED_FLOATS
+    for name, tensor in tensors.items():
+        if type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta:
+            kind = torch.float32 if widened and tensor.dtype in HALVES else tensor.dtype
+            with torch.inference_mode(False):
+                value = (state or {}).get(name, tensor).detach()
+                found[name] = value.to(tensor.device, kind, copy=is_small)
+    return found
+
+
 @contextlib.contextmanager
-def borrowed(model: Any, device: Any, gradients: bool = False) -> Iterator[None]:
-    """Evaluation mode and exact arithmetic, for the length of the block alone."""
+def borrowed(
+    model: Any, device: Any, gradients: bool = False, tensors: Optional[Mapping[str, Any]] = None
+) -> Iterator[None]:
+    """Evaluation mode and exact arithmetic, with `tensors` in place of the model's own.
+
+    Every module works on a copy of its attributes, hooks and buffers, so nothing that the kit or
+    the model does to them outlasts the block, however that ends.
+    """
+    own = tensors_of(model) if tensors else {}
+    others = {id(own[name]): each for name, each in (tensors or {}).items() if name in own}
     with contextlib.ExitStack() as stack:
-        # The flags themselves, since an overridden eval() may merge or change weights.
-        modules = list(model.modules())
-        for module in modules:
-            if module.training:
-                stack.enter_context(setting(module, "training", False))
-            if module._forward_pre_hooks:  # pruning and weight norm set `weight` in one
-                held = {k: v for k, v in vars(module).items() if isinstance(v, torch.Tensor)}
-                stack.callback(vars(module).update, held)
-        is_cuda = device.type == "cuda"
-        stack.enter_context(torch.random.fork_rng([device] if is_cuda else []))
         # Not inference mode, whose tensors would break later training if the model kept one.
         stack.enter_context(torch.inference_mode(False))
+        modules = list(model.modules())
+        for module in modules:
+            if isinstance(module, torch.jit.ScriptModule):  # whose state is not in Python
+                stack.enter_context(setting(module, "training", False))
+            else:
+                stack.callback(object.__setattr__, module, "__dict__", vars(module))
+                object.__setattr__(module, "__dict__", _working_copy(vars(module), others))
+        is_cuda = device.type == "cuda"
+        stack.enter_context(torch.random.fork_rng([device] if is_cuda else []))
+        if torch.amp.is_autocast_available(device.type):
+            stack.enter_context(torch.autocast(device.type, enabled=False))
         stack.enter_context(torch.set_grad_enabled(gradients))
         if "torch._dynamo" in sys.modules:  # only then can some part of it be compiled
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         if is_cuda and os.environ.get("NVIDIA_TF32_OVERRIDE") != "1":
-            _forbid_tf32(stack)
+            forbid_tf32(stack)
         if is_cuda and gradients and any(isinstance(each, torch.nn.RNNBase) for each in modules):
             # cuDNN differentiates a recurrent layer only in training mode.
             stack.enter_context(setting(torch.backends.cudnn, "enabled", False))
         yield
 
 
-def _forbid_tf32(stack: contextlib.ExitStack) -> None:
+def _working_copy(attributes: Dict[str, Any], others: Dict[int, Any]) -> Dict[str, Any]:
+    # The flag itself, since an overridden eval() may merge or change weights.
+    copied = {**attributes, **{name: attributes[name].copy() for name in _CONTAINERS}}
+    copied["training"] = False
+    for name, tensor in attributes["_parameters"].items():
+        copied["_parameters"][name] = others.get(id(tensor), tensor)
+    for name, tensor in attributes["_buffers"].items():  # which observers change in any mode
+        copied["_buffers"][name] = (
+            None if tensor is None else others.get(id(tensor), tensor).clone()
+        )
+    return copied
+
+
+def forbid_tf32(stack: contextlib.ExitStack) -> None:
     cudnn: Any = torch.backends.cudnn
-    if hasattr(cudnn, "conv"):  # from PyTorch 2.9
-        for part in (cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul):
-            stack.enter_context(setting(part, "fp32_precision", "ieee"))
-    else:
+    if not hasattr(cudnn, "conv"):  # before PyTorch 2.9
         for part in (cudnn, torch.backends.cuda.matmul):
             stack.enter_context(setting(part, "allow_tf32", False))
+        return
+    # A part reads as its parent does until it is set, and setting it back would pin it.
+    is_inherited = cudnn.fp32_precision == torch.backends.fp32_precision
+    stack.callback(
+        setattr, cudnn, "fp32_precision", "none" if is_inherited else cudnn.fp32_precision
+    )
+    cudnn.fp32_precision = "ieee"
+    for part in (cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul):
+        if part.fp32_precision != "ieee":
+            stack.enter_context(setting(part, "fp32_precision", "ieee"))
 
 
 @contextlib.contextmanager
 def setting(owner: Any, name: str, value: Any) -> Iterator[None]:
     before = getattr(owner, name)
-    setattr(owner, name, value)
     try:
+        setattr(owner, name, value)
         yield
     finally:
         setattr(owner, name, before)

@@ -14,7 +14,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from ...errors import MeasureError
 from ..layout import Layout
-from .network import TorchNetwork, scores_in
+from .network import TorchNetwork
 from .roles import as_array
 from .state import borrowed, unwrapped
 
@@ -29,8 +29,16 @@ def word_vectors(vectors: Any, table: Any) -> Any:
     return vectors.clone()
 
 
+def takes_segments(model: Any) -> bool:
+    parameters = inspect.signature(model.forward).parameters.values()
+    return any(
+        each.name == "token_type_ids" or each.kind is each.VAR_KEYWORD for each in parameters
+    )
+
+
 class TextNetwork(TorchNetwork):
     reads_text = True
+    _disagreement = "the model reads its token ids in more ways than by their vectors."
 
     def __init__(self, model: Any, x: np.ndarray) -> None:
         model = unwrapped(model)
@@ -44,14 +52,13 @@ class TextNetwork(TorchNetwork):
             )
         self._lookup = owner.get_input_embeddings()
         self._pad_id = getattr(getattr(owner, "config", None), "pad_token_id", None)
-        parameters = inspect.signature(model.forward).parameters
-        self._takes_segments = "token_type_ids" in parameters
+        self._takes_segments = takes_segments(model)
         self._model, self._device = model, self._lookup.weight.device
         # The mask is as large as a vector's entries, so that it sets neither range nor variance.
         self._unit = float(self._lookup.weight.detach()[:1000].float().std())
         seen = x.shape[1], self._lookup.weight.shape[1] + 2
-        super().__init__(model, Layout(seen, seen), self.as_seen(x[:5]))
-        self._require_same_outputs(self._with_mask(x[:5]))
+        self._tokens = self._with_mask(x[:17])
+        super().__init__(model, Layout(seen, seen), self.as_seen(self._tokens))
 
     def as_seen(self, x: np.ndarray) -> np.ndarray:
         x = self._with_mask(x)
@@ -60,7 +67,7 @@ class TextNetwork(TorchNetwork):
             raise MeasureError(
                 f"found the token id {ids.max()}, but the model has {top}. Use its own tokenizer."
             )
-        with borrowed(self._model, self._device):
+        with borrowed(self._lookup, self._device):
             vectors = as_array(self._lookup(torch.from_numpy(ids).to(self._device)))
         seen = np.concatenate([vectors, self._unit * x[..., 1:]], axis=-1, dtype=np.float32)
         seen *= x[..., 1:2]
@@ -80,10 +87,7 @@ class TextNetwork(TorchNetwork):
         ids = torch.where(mask, pad + 1, pad)
         segments = (marks[..., 1] > marks[..., 0] / 2) & mask
         vars(self._lookup)["forward"] = lambda _: word_vectors(vectors, self._lookup.weight)
-        try:
-            yield vectors, (), self._named(ids, mask, segments)
-        finally:
-            del vars(self._lookup)["forward"]
+        yield vectors, (), self._named(ids, mask, segments)
 
     def _named(self, ids: Any, mask: Any, segments: Any) -> Dict[str, Any]:
         named = {"input_ids": ids.long(), "attention_mask": mask.long()}
@@ -93,10 +97,8 @@ class TextNetwork(TorchNetwork):
             else named
         )
 
-    def _require_same_outputs(self, x: np.ndarray) -> None:
-        with borrowed(self._model, self._device):
-            expected = scores_in(self._model(**self._named(*self._tensor(x).unbind(-1)))).float()
-            with self._arguments(self._tensor(self.as_seen(x))) as (_, _, named):
-                found = scores_in(self._model(**named)).float()
-        if (found - expected).abs().max() > 0.02 * expected.abs().max():
-            raise MeasureError("the model reads its token ids in more ways than by their vectors.")
+    def _plain_arguments(
+        self, rows: np.ndarray
+    ) -> Iterator[Tuple[Tuple[Any, ...], Dict[str, Any]]]:
+        ids, mask, segments = self._tensor(self._tokens[rows]).unbind(-1)
+        yield (), self._named(torch.where(mask > 0, ids, self._pad_id or 0), mask, segments)
