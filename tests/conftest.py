@@ -1,3 +1,4 @@
+import os
 import shutil
 import zipfile
 from pathlib import Path
@@ -8,6 +9,7 @@ from hypothesis import settings
 from pgdl.contract.startup import start_tensorflow
 from pgdl_measures.registry import MEASURES
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # for PyTorch, since each core runs its own tests
 start_tensorflow(threads=1)
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")

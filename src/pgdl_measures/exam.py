@@ -54,9 +54,14 @@ def flat_exam(
     first = Crossing(rows[:, None]).further(neighbours, width, rng)
     second = first.further(neighbours[:half], width, rng)
     generations = [Generation(cross(parents, c), y[c.sources[:, 0]]) for c in (first, second)]
-    inputs = generations[0].inputs
+    return judged_by(yardstick, x, Exam(y, generations, []), as_numbers)
+
+
+def judged_by(yardstick: Yardstick, x: Any, exam: Exam, as_numbers: Callable[[Any], Any]) -> Exam:
+    """The same stand-ins, with a yardstick that was fitted on `x`, the parents `as_numbers`."""
+    inputs, half = exam.generations[0].inputs, len(exam.generations[-1].labels)
     start = Lazy((half,), lambda at: as_numbers(inputs[at.start : min(at.stop, half)]))
-    return _with_yardstick(x, y, generations, yardstick, yardstick.guesses(start))
+    return _with_yardstick(x, exam.labels, exam.generations, yardstick, yardstick.guesses(start))
 
 
 def text_exam(contents: Sequence[Hashable], y: np.ndarray, stand_ins: Any) -> Exam:

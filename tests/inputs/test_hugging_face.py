@@ -186,3 +186,32 @@ def test_an_encoder_and_a_pipeline_are_compared_on_the_same_stand_ins(tokenizer,
     # Its only words are those of one text alone, so it knows nothing that carries over.
     assert table.train_accuracy["tfidf"] == 1
     assert table.estimated_accuracy["tfidf"] == pytest.approx(max(np.bincount(y)) / len(y))
+
+
+@pytest.mark.parametrize("family", ["GPT2", "Llama", "Qwen2"])
+def test_a_decoder_may_pad_with_any_id(family):
+    config = getattr(hf, f"{family}Config")(
+        **{**TEXT, "pad_token_id": 19, "num_key_value_heads": 2}
+    )
+    mask = torch.arange(9) < torch.tensor(RNG.integers(2, 10, (40, 1)))
+    ids = torch.where(mask, torch.tensor(RNG.integers(19, size=(40, 9))), 19)
+    inputs = {"input_ids": ids, "attention_mask": mask.long()}
+    model, y = labelled(lambda: getattr(hf, f"{family}ForSequenceClassification")(config), inputs)
+    assert pgdl.evaluate(model, (inputs, y), "margin").train_accuracy.item() == 1
+
+
+def test_an_adapters_folder_is_its_merged_model_and_needs_its_base(tokenizer, here):
+    peft = pytest.importorskip("peft", reason="needs peft")
+    for each in (READERS["distilbert"]().distilbert, tokenizer):
+        each.save_pretrained("base")
+    base = hf.AutoModelForSequenceClassification.from_pretrained("base", num_labels=3)
+    options = {"target_modules": ["q_lin"], "init_lora_weights": False}
+    model = peft.get_peft_model(base, peft.LoraConfig(task_type="SEQ_CLS", r=2, **options))
+    model.save_pretrained("run")
+    names = ["margin", "frobenius_over_margin", "dbi(layer='classifier')", "jacobian_norm"]
+    models = {"run": "run", "merged": model.merge_and_unload()}
+    table = pgdl.evaluate(models, (TEXTS, np.arange(40) % 3), names)[names]
+    assert table.loc["run"].to_dict() == pytest.approx(table.loc["merged"].to_dict(), rel=1e-3)
+    (here / "base").rename("moved")
+    with pytest.raises(pgdl.PgdlError, match="adapter's base model 'base'"):
+        pgdl.evaluate("run", (TEXTS, np.arange(40) % 3))

@@ -18,7 +18,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import pgdl
 
@@ -233,7 +233,7 @@ def test_what_cannot_be_run_names_its_cause(here):
     with pytest.raises(pgdl.PgdlError, match="lacks the columns visits"):
         pgdl.estimate(model, (frame.drop(columns="visits"), y))
     for other in (RidgeClassifier(), LinearRegression().fit([[0], [1]], [0, 1])):
-        with pytest.raises(pgdl.PgdlError, match="not fitted, or not a classifier"):
+        with pytest.raises(pgdl.PgdlError, match="has no classes_"):
             pgdl.estimate(other, (frame, y))
     frame.assign(y=y, visits=["many", *frame.visits[1:]]).to_csv("t.csv", index=False)
     with pytest.raises(pgdl.PgdlError, match="line 2: 'visits' is 'many'"):
@@ -241,3 +241,44 @@ def test_what_cannot_be_run_names_its_cause(here):
     Path("m.pkl").write_bytes(pickle.dumps(model))
     run = command("estimate", "m.pkl", "--data", "t.csv", "--label", "y", "--workers", 0)
     assert (run.code, "joblib.load(" in run.text) == (1, True)
+
+
+@pytest.mark.parametrize("extra", ["answer", "time", "notes"])
+def test_a_column_that_gives_the_labels_away_or_looks_like_prose_does_not_flatter(extra):
+    frame, y = table(2400, blanks=0)
+    times = pd.date_range("2020", periods=len(y), freq="7h").astype(str)
+    notes = [f"call {word} on day{row}" for row, word in enumerate(frame.shop + "x")]
+    frame["extra"] = {"answer": y, "time": times, "notes": notes}[extra]
+    step = {"answer": "drop", "time": FunctionTransformer(hours), "notes": TfidfVectorizer()}[extra]
+    steps = (step, "extra" if extra == "notes" else ["extra"]), (OneHotEncoder(), ["shop"])
+    front = make_column_transformer(*steps, remainder="passthrough")
+    model = make_pipeline(front, RandomForestClassifier(20, random_state=0)).fit(
+        frame[:400], y[:400]
+    )
+    found = pgdl.estimate(model.predict_proba, (frame[:400], y[:400])).estimated_accuracy.item()
+    assert found == pytest.approx(model.score(frame[400:], y[400:]), abs=0.08)
+
+
+def hours(rows):
+    return pd.to_datetime(rows.extra).dt.hour.to_frame()
+
+
+def test_long_codes_and_imputed_blanks_keep_their_values(here):
+    codes = 20240101 + np.arange(120)[:, None] % 4
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), RidgeClassifier())
+    assert accuracy(model.fit(codes, codes[:, 0] % 2), (pd.DataFrame(codes), codes[:, 0] % 2)) == 1
+    Path("t.csv").write_text("shop,y\n" + "a,1\nNA,1\nb,0\nb,0\nc,0\nc,0\na,1\na,1\n" * 9)
+    frame = pd.read_csv("t.csv")
+    model = make_pipeline(SimpleImputer(strategy="most_frequent"), *model).fit(
+        frame[["shop"]], frame.y
+    )
+    assert accuracy(model, "t.csv", label="y") == 1
+    with pytest.raises(pgdl.PgdlError, match="two columns are named 'shop'"):
+        pgdl.estimate(model, (frame[["shop", "shop"]], frame.y))
+
+
+def test_numbers_as_text_and_unused_levels_are_numbered_as_the_model_has_them():
+    x, values = np.eye(11), np.arange(11).astype(str)
+    assert accuracy(lambda x: x - 0.5, (x, values)) == 1
+    assert accuracy(lambda x: x[:, np.argsort(values)] - 0.5, (x, values)) == 1
+    assert accuracy(lambda x: x[:, :2] - 0.5, (x[:2], pd.Categorical([*"ba"], [*"baz"]))) == 1

@@ -1,8 +1,10 @@
 """PyTorch's forms of data, and its files of weights."""
 
 import argparse
+import copy
 import pickle
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -203,3 +205,35 @@ def test_the_commands_normalise_as_the_manual_does(here, job):
     run = command(*job, "a.pt", "--data", "train.npz", *flags)
     assert run.code == 0, run.text
     assert pd.read_csv("r.csv").train_accuracy.item() == 1
+
+
+def test_a_checkpoints_other_objects_are_left_unread_and_the_users_safe_list_stays(
+    net, expected, here
+):
+    extras = (
+        Path("data"),
+        np.uint8(1),
+        np.ones(2),
+        Trap(),
+        defaultdict(list, a=[1]),
+        argparse.Namespace(),
+    )
+    torch.save({"state_dict": net.state_dict(), "extras": extras}, "a.ckpt")
+    with torch.serialization.safe_globals([argparse.Namespace]):
+        before = set(torch.serialization.get_safe_globals())
+        row = pgdl.evaluate("a.ckpt", (X, Y), MEASURE, build=lambda: copy.deepcopy(net)).iloc[0]
+        assert set(torch.serialization.get_safe_globals()) == before
+    assert row.to_dict() == expected
+    assert not Path("sprung").exists()
+
+
+def test_a_shared_weight_is_read_from_the_one_name_that_a_file_has(here):
+    from safetensors.torch import save_model
+
+    def make():
+        shared = torch.nn.Linear(4, 4)
+        return torch.nn.Sequential(shared, torch.nn.Tanh(), shared)
+
+    save_model(model := make(), "a.safetensors")
+    table = pgdl.evaluate([model, "a.safetensors"], (X, Y), MEASURE, build=make)
+    assert table[MEASURE].iloc[0] == table[MEASURE].iloc[1]

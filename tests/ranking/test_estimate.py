@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from helpers import KIT, dense_net
+from helpers import KIT, dense_net, read
 from helpers import pgdl as command
 from sklearn.datasets import load_digits
 from sklearn.tree import DecisionTreeClassifier
@@ -112,9 +112,11 @@ def test_a_run_that_diverged_loses_and_earlier_models_are_let_go():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("needs", ["keras", "torch", "lightning", "optuna"])
+@pytest.mark.parametrize("needs", ["keras", "torch", "lightning", "transformers", "optuna"])
 def test_the_manuals_recipes_run(needs, here):
     pytest.importorskip(needs, reason=f"needs {needs}")
+    if needs == "transformers":
+        pytest.importorskip("accelerate", reason="Trainer needs accelerate")
     page = (KIT / "docs/estimating.md").read_text()
     blocks, names = re.findall(r"```python\n(.*?)```", page, re.S), {"__name__": "recipe"}
     exec(blocks[0], names)
@@ -122,6 +124,16 @@ def test_the_manuals_recipes_run(needs, here):
     exec(recipe, names)
     x, y = names["x"][300:], names["y"][300:]
     model = names["model"]
+    if needs == "lightning":
+        assert names["estimator"](model) == pytest.approx(names["best"].best_model_score.item())
+    if needs == "transformers":
+        import torch
+
+        states = map(read, Path("runs").glob("*/trainer_state.json"))
+        assert names["on_images"](model) == max(state["best_metric"] for state in states)
+        guesses = model.eval()(torch.tensor(x).reshape(-1, 1, 8, 8)).logits.argmax(1).numpy()
+        assert np.mean(guesses == y) > 0.7  # a transformer learns little from 300 images
+        return
     if needs in ("torch", "lightning"):
         import torch
 

@@ -110,7 +110,7 @@ def rank(
     from pgdl.inputs.data.files import is_task
     from pgdl.inputs.models.opening import is_for_keras
     from pgdl.ranking.bench import Options
-    from pgdl.ranking.diagnosis import remarks
+    from pgdl.ranking.diagnosis import warnings_on
     from pgdl.ranking.evaluation import layers, measure_models
     from pgdl.ranking.table import tabulate
     from pgdl.support.sheets import write_frame
@@ -138,7 +138,7 @@ def rank(
         advance = bars.bar("ranking", len(models) * repeats)
         rows = measure_models(models, data, texts, how, repeats, advance)
     table = tabulate(rows, texts, repeats).reset_index()
-    screen.warn_some("warning", list(remarks(rows, texts)))
+    screen.warn_some("warning", list(warnings_on(rows, texts)))
     screen.frame(table.drop(columns="note", errors="ignore"), ".5g")
     if repeats > 1:
         screen.say("tied_with names the next model where the seeds cannot tell the two apart.")

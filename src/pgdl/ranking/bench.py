@@ -48,7 +48,7 @@ class Options(NamedTuple):
         for flag, given in code.items():
             resolved(given, f"--{flag}")
             code[flag] = str(Path(given).absolute()) if isinstance(given, str) else given
-        drop = (self.drop,) if isinstance(self.drop, str) else tuple(self.drop)
+        drop = (self.drop,) if isinstance(self.drop, str | int) else tuple(self.drop)
         return self._replace(drop=drop, kind=kind, seed=checked_seed(self.seed), **code)
 
 
@@ -59,7 +59,9 @@ class Bench:
         self.options, self._heard = options.checked(), Heard([], [])
         label, drop, preprocess, *_, seed = self.options
         with listening(self._heard):
-            self._data = read_training_set(data, label, drop, seed, is_raw=preprocess is not None)
+            self._data = read_training_set(
+                data, label, drop, seed, awaits_preprocess=preprocess is not None
+            )
         self._path = data.absolute() if isinstance(data, Path) else None
 
     def rows(
@@ -74,10 +76,10 @@ class Bench:
         self._require_known(models)
         rows = {name: self._new_row() for name in models}
         if pool:
-            filled = self._filled_by(pool, models, job)
+            filled = self._run_on(pool, models, job)
         else:  # with the seeds on the outside, each sample is drawn once for all the models
             turns = ((name, repeat) for repeat in range(repeats) for name in models)
-            filled = ((n, self._filled(rows[n], models, n, job, repeat)) for n, repeat in turns)
+            filled = ((n, self._run(rows[n], models, n, job, repeat)) for n, repeat in turns)
         for name, row in filled:
             rows[name] = row
             advance()
@@ -86,7 +88,7 @@ class Bench:
     def _new_row(self) -> Row:
         return Row(notes=[*self._heard.notes], others=[*self._heard.others])
 
-    def _filled(self, row: Row, models: Mapping[Any, Any], name: Any, job: Job, repeat: int) -> Row:
+    def _run(self, row: Row, models: Mapping[Any, Any], name: Any, job: Job, repeat: int) -> Row:
         options = self.options
         with _random_state_kept(), row.noting():
             preprocess = resolved(options.preprocess, "--preprocess")
@@ -97,9 +99,7 @@ class Bench:
             job(classifier_of(model, self._data, preparation, seed), row)
         return row
 
-    def _filled_by(
-        self, pool: Pool, paths: Mapping[Any, Path], job: Job
-    ) -> Iterator[tuple[Any, Row]]:
+    def _run_on(self, pool: Pool, paths: Mapping[Any, Path], job: Job) -> Iterator[tuple[Any, Row]]:
         bench = self._path, self.options, uuid.uuid4()
         jobs = (
             (n, functools.partial(_in_worker, bench, n, paths[n].absolute(), job)) for n in paths
@@ -125,7 +125,7 @@ def pass_on(rows: Mapping[Any, Row]) -> None:
 
 def _in_worker(bench: tuple[Any, Options, Any], name: Any, path: Path, job: Job) -> Row:
     opened = _workers_bench(*bench)
-    row = opened._filled(opened._new_row(), {name: path}, name, job, 0)
+    row = opened._run(opened._new_row(), {name: path}, name, job, 0)
     # A warning of the user's or a library's own class may not survive the way back.
     row.notes = [(Failure if isinstance(n, Failure) else UserWarning)(str(n)) for n in row.notes]
     row.others = [UserWarning(str(o)) for o in row.others if not isinstance(o, FOR_PROGRAMMERS)]

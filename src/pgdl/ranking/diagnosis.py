@@ -113,7 +113,7 @@ def _examine_scale(probe: Probe) -> None:
             )
 
 
-def remarks(rows: dict[Any, Row], texts: list[str]) -> Iterator[str]:
+def warnings_on(rows: dict[Any, Row], texts: list[str]) -> Iterator[str]:
     """Everything that a reader of the table should be warned of."""
     for text in texts:
         yield from parse(text).notes

@@ -15,7 +15,7 @@ from pgdl.inputs.models.opening import Build, named
 from pgdl.ranking.bench import Bench, Options, pass_on
 from pgdl.ranking.diagnosis import examine, note_imbalance
 from pgdl.ranking.row import Row, warnings_for
-from pgdl.ranking.stand_ins import has_own_stand_ins, own_exam
+from pgdl.ranking.stand_ins import exam_in_form, is_table_or_texts
 from pgdl.support.notes import note
 from pgdl.support.progress import shown_progress
 from pgdl_measures.errors import Rounded
@@ -65,22 +65,24 @@ def fill_estimates(
 ) -> None:
     """The training accuracy less `estimated_gap`, and the same with every class weighing alike."""
     warnings.simplefilter("ignore", Rounded)  # only the guesses count
-    seen, y = classifier.training_guesses
+    recalled, y = classifier.training_guesses
     if is_examined:
         examine(classifier, row, is_young)
-    if has_own_stand_ins(classifier):
+    if is_table_or_texts(classifier):
         assert isinstance(classifier.data, InMemory)
-        exam, count = own_exam(classifier), len(classifier.data.labels.codes)
+        exam, count = exam_in_form(classifier), len(classifier.data.labels.codes)
         guesses = [classifier.guesses(x) for x, _ in exam.generations]
     else:
         probe = classifier.guessing_probe
         exam, count = exam_of(probe), probe.count()
         guesses = [probe.logits(x).argmax(axis=1) for x, _ in exam.generations]
     for name, accuracy in (
-        (PLAIN, np.mean(seen == y)),
-        (BALANCED, by_class(seen, y, np.unique(y)).mean()),
+        (PLAIN, np.mean(recalled == y)),
+        (BALANCED, by_class(recalled, y, np.unique(y)).mean()),
     ):
-        found = accuracies_on(exam, [seen[: len(exam.labels)], *guesses], count, name == BALANCED)
+        found = accuracies_on(
+            exam, [recalled[: len(exam.labels)], *guesses], count, name == BALANCED
+        )
         row.values[name].append(float(np.clip(accuracy - gap_from(found), 0, 1)))
     for doubt in exam.doubts:
         note(doubt)

@@ -16,7 +16,7 @@ from pgdl.entrant.entries import current_entry
 from pgdl.inputs.models.classifier import Classifier
 from pgdl.inputs.models.opening import Build, named
 from pgdl.ranking.bench import Bench, Options, pass_on
-from pgdl.ranking.diagnosis import examine, remarks
+from pgdl.ranking.diagnosis import examine, warnings_on
 from pgdl.ranking.row import Row
 from pgdl.ranking.table import tabulate
 from pgdl.support.notes import note
@@ -70,7 +70,7 @@ def evaluate(
     options = Options(label, drop, preprocess, divide_by, kind, build, seed)
     with _plugins_loaded(texts, list(map(Path, plugins))):
         rows = measure_models(models, data, texts, options, repeats)
-        for message in remarks(rows, texts):
+        for message in warnings_on(rows, texts):
             warnings.warn(message, stacklevel=2)
     order = sorted(rows, key=lambda name: rows[name].goes_last())
     return tabulate(rows, texts, repeats).loc[order]

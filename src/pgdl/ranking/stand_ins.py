@@ -1,93 +1,115 @@
 """The estimate's stand-ins for a table or for texts, made in that form."""
 
+import functools
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pgdl.inputs.data.labels import Numbers
 from pgdl.inputs.data.training_set import WORD, InMemory, Table, Texts
 from pgdl.inputs.models.classifier import Classifier
-from pgdl_measures.exam import PARENTS, SAMPLES, Exam, flat_exam, text_exam
+from pgdl_measures.exam import PARENTS, SAMPLES, Exam, flat_exam, judged_by, text_exam
 from pgdl_measures.perturbations import KEPT_FLOATS, Lazy
 from pgdl_measures.probe import named_rng
 from pgdl_measures.stand_ins import Crossing, crossed
+from pgdl_measures.yardstick import Yardstick
 
 MOST_LEVELS = 100  # of a category, that the yardstick tells apart
 _SPACED_WORD = re.compile(rf"({WORD.pattern}) ?")
 
 
-def has_own_stand_ins(classifier: Classifier) -> bool:
-    """A table's rows may also be images or token ids, which only the network can tell."""
+def is_table_or_texts(classifier: Classifier) -> bool:
+    """A table's rows may also be images or token ids, which only a network can tell."""
     data = classifier.data
-    if not (isinstance(data, Table) and classifier.takes_arrays):
-        return isinstance(data, Table | Texts)
-    is_from_texts = data.origin is not None and isinstance(data.origin[0], Texts)
-    probe = classifier.probe
-    return is_from_texts or not (probe.reads_words or len(probe.input_shape) == 3)
+    if isinstance(data, Table) and classifier.takes_arrays:
+        is_from_texts = data.origin is not None and isinstance(data.origin.data, Texts)
+        probe = classifier.probe
+        return is_from_texts or not (probe.reads_words or len(probe.input_shape) == 3)
+    return isinstance(data, Table | Texts)
 
 
-def own_exam(classifier: Classifier) -> Exam:
-    """Its stand-ins are made before any `preprocess`, and so are the same for every model."""
-    data = classifier.data
+def exam_in_form(classifier: Classifier) -> Exam:
+    """The stand-ins are made before any `preprocess`, and so are the same for every model.
+
+    But the yardstick must see what the model sees, or a column that it ignores would mislead.
+    """
+    data, seed, numbers = classifier.data, classifier.seed, classifier.class_numbers
     assert isinstance(data, InMemory)
-    source, function = data.origin or (data, lambda x: x)
-    prose = _prose_read(source, lambda x: classifier.guesses(function(x)), classifier.seed)
-    key = classifier.seed, classifier.numbers, prose
-    exam = source.kept(("exam", bool(prose)), key, lambda: _exam(source, *key))
-    return exam if source is data else data.kept("exam", key, lambda: _through(function, exam))
+    source, preprocess = data.origin or (data, lambda x: x)
+    common = source.cached("exam", (seed, numbers), lambda: _common_exam(source, seed, numbers))
+    reads_prose = _reads_prose(source, lambda x: classifier.guesses(preprocess(x)), seed)
+    columns = sorted(classifier.columns_read)
+
+    def adapted() -> Exam:
+        exam = common
+        if reads_prose:  # which the yardstick cannot read
+            count, (first, _) = len(exam.labels), exam.generations
+            exam = text_exam(range(count), exam.labels, first.inputs[:count])
+        if source is not data:
+            exam = _preprocessed(exam, preprocess)
+        if not (exam.yardstick and isinstance(data, Table)):
+            return exam
+        if source is data and len(columns) in (0, data.inputs.shape[1]):
+            return exam
+        parents = data.sample(PARENTS, seed)[0]
+        as_numbers = _encoder(parents, data.word_columns, columns)
+        x = as_numbers(parents)
+        return judged_by(Yardstick(x, exam.labels, standardised=True), x, exam, as_numbers)
+
+    return data.cached("model's exam", (seed, numbers, reads_prose, columns), adapted)
 
 
-def _exam(data: InMemory, seed: int, numbers: tuple[int, ...], prose: list[int]) -> Exam:
+def _common_exam(data: InMemory, seed: int, numbers: Numbers) -> Exam:
     parents, codes = data.sample(PARENTS, seed)
     y = np.array(numbers)[codes]
-    if isinstance(data, Texts):
-        return text_exam(list(parents), y, _texts_like(parents, y))
-    if prose:
-        stand_ins = parents.copy()
-        for place in prose:
-            stand_ins.isetitem(place, _texts_like(parents.iloc[:, place], y))
-        return text_exam(pd.util.hash_pandas_object(parents, index=False).tolist(), y, stand_ins)
-    assert isinstance(data, Table)
+    if not isinstance(data, Table):
+        return text_exam(list(parents), y, _without_own_words(parents, y))
+    cross: Any = _crossed_matrix if sparse.issparse(parents) else crossed
+    if isinstance(parents, pd.DataFrame):
+        prose = {p: _without_own_words(parents.iloc[:, p], y) for p in data.prose_columns}
+        cross = functools.partial(_crossed_frame, prose=prose)
     rng = named_rng(seed, "estimated_gap")
-    if sparse.issparse(parents):
-        return flat_exam(parents, y, rng, SAMPLES, _crossed_matrix)
-    cross = _crossed_frame if isinstance(parents, pd.DataFrame) else crossed
     return flat_exam(parents, y, rng, SAMPLES, cross, _encoder(parents, data.word_columns))
 
 
-def _through(function: Callable[[Any], Any], exam: Exam) -> Exam:
-    def prepared(x: Any) -> Any:
-        return Lazy(x.shape, lambda rows: function(x[rows])) if isinstance(x, Lazy) else function(x)
+def _preprocessed(exam: Exam, preprocess: Callable[[Any], Any]) -> Exam:
+    def done(x: Any) -> Any:
+        return Lazy(x.shape, lambda at: preprocess(x[at])) if isinstance(x, Lazy) else preprocess(x)
 
-    return exam._replace(
-        generations=[g._replace(inputs=prepared(g.inputs)) for g in exam.generations]
-    )
+    return exam._replace(generations=[g._replace(inputs=done(g.inputs)) for g in exam.generations])
 
 
-def _prose_read(data: InMemory, guess: Callable[[Any], np.ndarray], seed: int) -> list[int]:
-    """A table's columns of sentences, if the model's guesses depend on them."""
-    if not (prose := data.prose_columns if isinstance(data, Table) else []):
-        return []
+def _reads_prose(data: InMemory, guess: Callable[[Any], np.ndarray], seed: int) -> bool:
+    """Whether the model's guesses depend on a table's columns of sentences."""
+    if not (isinstance(data, Table) and data.prose_columns):
+        return False
     rows = data.sample(256, seed)[0]
     swapped = rows.copy()
-    for place in prose:
+    for place in data.prose_columns:
         swapped.isetitem(place, rows.iloc[::-1, place].array)
-    return prose if np.mean(guess(rows) != guess(swapped)) > 0.02 else []
+    return bool(np.mean(guess(rows) != guess(swapped)) > 0.02)
 
 
-def _crossed_frame(frame: pd.DataFrame, crossing: Crossing) -> Any:
+def _crossed_frame(frame: pd.DataFrame, crossing: Crossing, prose: dict[int, pd.Series]) -> Any:
+    """A sentence cannot be crossed, so each row keeps its own, as it stands in `prose`."""
     places, width = np.arange(len(crossing.sources)), frame.shape[1]
 
     def make(rows: slice) -> pd.DataFrame:
+        own = crossing.sources[rows, 0]
         columns = (
-            c.array.take(crossing.donors(places[rows], j)) for j, (_, c) in enumerate(frame.items())
+            prose[j].iloc[own] if j in prose else column.iloc[crossing.donors(places[rows], j)]
+            for j, (_, column) in enumerate(frame.items())
         )
-        typed = (pd.Series(c, dtype=kind) for c, kind in zip(columns, frame.dtypes, strict=True))
-        return pd.concat(typed, axis=1).set_axis(frame.columns, axis=1)
+        made = pd.concat([column.reset_index(drop=True) for column in columns], axis=1)
+        made.columns = frame.columns
+        return (
+            made.set_axis(frame.index[own]) if isinstance(frame.index, pd.DatetimeIndex) else made
+        )
 
     is_small = len(places) * width <= KEPT_FLOATS
     return make(slice(None)) if is_small else Lazy((len(places), width), make)
@@ -103,11 +125,14 @@ def _crossed_matrix(matrix: Any, crossing: Crossing) -> Any:
     return sum(map(given_by, range(1, crossing.sources.shape[1])), given_by(0))
 
 
-def _encoder(parents: Any, words: list[int]) -> Callable[[Any], np.ndarray]:
+def _encoder(parents: Any, words: list[int], columns: Sequence[int] = ()) -> Callable[[Any], Any]:
     """For the yardstick: numbers with their blanks filled and marked, and a mark for each level."""
+    if sparse.issparse(parents):
+        return lambda x: x
     frame = pd.DataFrame(parents)
-    categories = sorted({*words, *np.flatnonzero(frame.dtypes == "category")})
-    quantities = sorted(set(range(frame.shape[1])) - set(categories))
+    read = set(columns or range(frame.shape[1]))
+    categories = sorted(read & {*words, *np.flatnonzero(frame.dtypes == "category")})
+    quantities = sorted(read - set(categories))
     counts = {place: frame.iloc[:, place].map(str).value_counts() for place in categories}
     levels = {p: sorted(c.index[c > 1][:MOST_LEVELS]) for p, c in counts.items()}
 
@@ -132,7 +157,7 @@ def _encoder(parents: Any, words: list[int]) -> Callable[[Any], np.ndarray]:
     return encode
 
 
-def _texts_like(texts: Any, y: np.ndarray) -> Any:
+def _without_own_words(texts: Any, y: np.ndarray) -> Any:
     """Each text, or pair of them, without the words that no classmate has."""
 
     def parts(text: Any) -> tuple[str, ...]:

@@ -246,3 +246,20 @@ def test_a_layer_of_unknown_kind_keeps_its_value_and_gets_a_note():
     row = pgdl.evaluate(chain((1,), Home()), SIGNED, "vc_dimension").iloc[0]
     assert row.vc_dimension == pytest.approx(1 + 2 * 2 * log(22 * 1024))
     assert "does not know the weights of Home" in row.note
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["int8", "bfloat16", "mixed_bfloat16", "mixed_float16"])
+def test_a_coarse_model_is_measured_as_its_float32_twin_and_stays_coarse(kind):
+    case, names = Case(0, 3), [*NAMES, "path_norm", "sharpness", "constrained_margin"]
+    config = {} if kind == "int8" else {"dtype": kind}
+    model = case.twin(*(type(e).from_config({**e.get_config(), **config}) for e in case.stack()))
+    weights = [np.float32(weight) for weight in model.get_weights()]
+    if kind == "int8":
+        model.quantize("int8")
+        weights[2] = np.array(model.layers[-1].kernel) / np.array(model.layers[-1].kernel_scale)
+    case.plain.set_weights(weights)
+    before = np.array(model(case.x))
+    found, expected = (pgdl.evaluate(m, (case.x, case.y), names) for m in (model, case.plain))
+    assert found.iloc[0].to_dict() == pytest.approx(expected.iloc[0].to_dict(), rel=2e-3)
+    assert np.array_equal(model(case.x), before)

@@ -110,9 +110,10 @@ def test_one_output_is_two_classes():
 
 
 def kernels(model, shape):
-    x = np.float32(RNG.random((4, *shape)))
+    examples = rows_of(np.float32(RNG.random((4, *shape))), np.arange(4) % 2)
+    examples.kind = "sequences"
     with warnings.catch_warnings(action="error", category=UserWarning):
-        return [kernel.array for kernel in Probe(model, rows_of(x, np.arange(4) % 2)).kernels()]
+        return [kernel.array for kernel in Probe(model, examples).kernels()]
 
 
 def test_a_kernel_is_what_its_layer_applies():
@@ -184,12 +185,16 @@ def test_cut_gradients_and_a_guarded_logarithm_change_no_value(net, forward):
     assert values(Wrapped(net, forward)) == pytest.approx(values(net), rel=1e-4)
 
 
-@pytest.mark.parametrize("is_reentrant", [True, False])
-def test_checkpointed_gradients_give_a_reason(net, is_reentrant):
+def test_checkpointed_gradients_give_the_value_or_a_reason(net):
     from torch.utils.checkpoint import checkpoint
 
-    model = Wrapped(net, lambda inner, x: checkpoint(inner, x, use_reentrant=is_reentrant))
-    assert "checkpoints its gradients" in values(model, names="jacobian_norm")["note"]
+    plain, reentrant = (
+        Wrapped(net, lambda inner, x, way=way: checkpoint(inner, x, use_reentrant=way))
+        for way in (False, True)
+    )
+    assert values(plain, names="jacobian_norm") == pytest.approx(values(net, names="jacobian_norm"))
+    assert "checkpoints its gradients" in values(plain, names="sharpness")["note"]
+    assert "checkpoints its gradients" in values(reentrant, names="jacobian_norm")["note"]
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

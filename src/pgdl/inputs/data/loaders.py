@@ -135,8 +135,9 @@ def _streamed(data: Any, is_batched: bool) -> Examples:
     turns = itertools.count()
 
     def batches() -> Generator[tuple[Any, Any], None, None]:
-        own = copy.copy(data)
-        if getattr(own, "generator", None):  # which must not be advanced
+        own = data
+        if getattr(data, "generator", None):  # which must not be advanced
+            own = copy.copy(data)
             own.generator = None
         with _seeded(next(turns)):
             items = (own[i] for i in range(len(own))) if hasattr(own, "on_epoch_end") else iter(own)

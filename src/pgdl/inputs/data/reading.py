@@ -26,9 +26,9 @@ def read_training_set(
     label: str | None = None,
     drop: Sequence[str] = (),
     seed: int = 0,
-    is_raw: bool = False,
+    awaits_preprocess: bool = False,
 ) -> TrainingSet:
-    """If it `is_raw`, a `preprocess` is to come, so the inputs need not be numbers or texts yet."""
+    """If it `awaits_preprocess`, the inputs need not be numbers or texts yet."""
     data = Path(data) if isinstance(data, str | PathLike) else data
     if isinstance(data, Path) and is_sheet(data):
         return read_sheet(data, label, drop)
@@ -47,7 +47,7 @@ def read_training_set(
         if isinstance(x, Mapping):
             return Streamed(text_examples(tokens_of(x), y), seed)
         x = x.drop(columns=[_column(x, name) for name in drop]) if drop else x
-        return in_memory(x, labels_of(y, "data"), is_raw=is_raw)
+        return in_memory(x, labels_of(y, "data"), awaits_preprocess=awaits_preprocess)
     if hasattr(data, "element_spec") or (isinstance(data, Path) and is_task(data)):
         import_quietly()
         from pgdl.inputs.data.tf_datasets import examples_from
@@ -57,7 +57,7 @@ def read_training_set(
         return ImageFiles(data)
     if isinstance(data, Path):
         x, y = read_npz(data, "train")
-        return in_memory(x, labels_of(y, str(data)), str(data), is_raw)
+        return in_memory(x, labels_of(y, str(data)), str(data), awaits_preprocess)
     if is_loader(data) and not isinstance(data, tuple):
         return Streamed(examples_from_loader(data), seed)
     raise PgdlError(
@@ -73,6 +73,8 @@ def _column(frame: pd.DataFrame, name: Any) -> Any:
         raise PgdlError(
             f"data: no column is named {name!r}. {suggestion(str(name), map(str, frame))}"
         )
+    if list(frame).count(name) > 1:
+        raise PgdlError(f"data: two columns are named {name!r}. Rename one.")
     return name if name in frame else alike[0]
 
 

@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -29,18 +29,18 @@ _TEXT_COLUMNS = (
 
 class TrainingSet:
     def __init__(self) -> None:
-        self._kept: dict[Any, tuple[Any, Any]] = {}
+        self._cache: dict[Any, tuple[Any, Any]] = {}
 
-    def kept(self, what: Any, key: Any, make: Callable[[], T]) -> T:
+    def cached(self, what: Any, key: Any, make: Callable[[], T]) -> T:
         """What is derived from the data, made again only for a model that has another key."""
-        if what not in self._kept or self._kept[what][0] != key:
-            self._kept.pop(what, None)  # first, so that the two are never in memory together
-            self._kept[what] = key, make()
-        found: T = self._kept[what][1]
+        if what not in self._cache or self._cache[what][0] != key:
+            self._cache.pop(what, None)  # first, so that the two are never in memory together
+            self._cache[what] = key, make()
+        found: T = self._cache[what][1]
         return found
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_kept": {}}
+        return {**vars(self), "_cache": {}}
 
 
 class Streamed(TrainingSet):
@@ -56,19 +56,25 @@ class Streamed(TrainingSet):
 
 
 class InMemory(TrainingSet):
-    """Arrays of several axes, such as images; or anything that only a `preprocess` can read."""
+    """Examples that can be taken by position. Those that are no table and no texts are arrays."""
 
     def __init__(self, inputs: Any, labels: Labels) -> None:
         super().__init__()
         self.inputs, self.labels = inputs, labels
-        self.given = inputs  # as the user gave them, which may be a tensor or a list
-        # If it is preprocessed a row at a time: from what, and by which function.
-        self.origin: tuple[InMemory, Callable[[Any], Any]] | None = None
+        self.as_given = inputs  # as the user gave them, which may be a tensor or a list
+        self.origin: Origin | None = None
 
     def sample(self, size: int, seed: int) -> tuple[Any, np.ndarray]:
         """Inputs in their own form, and their classes' places in `labels.classes`."""
         rows = sampled_rows(len(self.labels.codes), size, seed)
         return take(self.inputs, rows), self.labels.codes[rows]
+
+
+class Origin(NamedTuple):
+    """What a set was preprocessed from, if new rows can be sent the same way."""
+
+    data: InMemory
+    preprocess: Callable[[Any], Any]
 
 
 class Texts(InMemory):
@@ -152,27 +158,29 @@ class Table(InMemory):
             )
 
         def make() -> Texts:
-            columns = [_filled(self.inputs[name], self.where).astype(str) for name in chosen]
+            columns = [_require_texts(self.inputs[name], self.where).astype(str) for name in chosen]
             return Texts(
                 list(zip(*columns, strict=True) if chosen[1:] else columns[0]), self.labels
             )
 
-        return self.kept("texts", None, make)
+        return self.cached("texts", None, make)
 
 
-def in_memory(x: Any, labels: Labels, where: str = "data", is_raw: bool = False) -> InMemory:
-    """The form that suits `x`. If it `is_raw`, a `preprocess` is to come, so it may be anything."""
+def in_memory(
+    x: Any, labels: Labels, where: str = "data", awaits_preprocess: bool = False
+) -> InMemory:
+    """The form that suits `x`. If it `awaits_preprocess`, it may be anything."""
     try:
-        inputs = own_form(x, where)
+        inputs = kept_form(x, where)
     except PgdlError:
-        if is_raw:
+        if awaits_preprocess:
             return InMemory(x, labels)
         raise
     if size_of(inputs) != len(labels.codes):
         counts = f"{size_of(inputs)} inputs and {len(labels.codes)} labels"
         raise PgdlError(f"{where}: found {counts}. Give one for each.")
     data: InMemory = {1: Texts, 2: Table}.get(getattr(inputs, "ndim", 1), InMemory)(inputs, labels)
-    data.given = x
+    data.as_given = x
     return data
 
 
@@ -187,14 +195,14 @@ def size_of(inputs: Any) -> int:
     return int(inputs.shape[0]) if hasattr(inputs, "shape") else len(inputs)
 
 
-def own_form(x: Any, where: str) -> Any:
+def kept_form(x: Any, where: str) -> Any:
     """A frame, a sparse matrix and strings stay what they are. Anything else becomes an array."""
     if isinstance(x, pd.DataFrame) or sparse.issparse(x):
         return x.tocsr() if sparse.issparse(x) else x
     is_listed = isinstance(x, list | tuple) or getattr(x, "ndim", 0) in (1, 2)
     first = next(iter(x), None) if is_listed else None
     if isinstance(first, str):
-        _filled(pd.Series(x), where)
+        _require_texts(pd.Series(x), where)
         return x
     if isinstance(first, list | tuple | np.ndarray) and any(isinstance(v, str) for v in first):
         return pd.DataFrame(list(x)).infer_objects()
@@ -204,13 +212,12 @@ def own_form(x: Any, where: str) -> Any:
 def is_prose(texts: Any) -> bool:
     """Whether they are sentences, and not categories, names or paths."""
     first = [text for text in itertools.islice(texts, 1000) if isinstance(text, str)]
-    sentences = {
-        t for t in first if len(WORD.findall(t)) > 2 and re.search(rf"\s|{_LETTER_WORDS}", t)
-    }
+    spaced = (text for text in first if re.search(rf"\s|{_LETTER_WORDS}", text))
+    sentences = {text for text in spaced if sum(not w.isdigit() for w in WORD.findall(text)) > 2}
     return 2 * len(sentences) > len(first)
 
 
-def _filled(texts: pd.Series, where: str) -> pd.Series:
+def _require_texts(texts: pd.Series, where: str) -> pd.Series:
     if texts.isna().any():
         place = f"{texts.index.name or 'row'} {texts.isna().idxmax()}"
         raise PgdlError(f"{where}: the text in {place} is blank. Fill it in, or drop that row.")

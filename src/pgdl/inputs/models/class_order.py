@@ -1,18 +1,18 @@
 """Which of a model's outputs stands for each class of its training set."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.inputs.data.image_folders import ImageFiles
-from pgdl.inputs.data.labels import Numbers, places_among
+from pgdl.inputs.data.labels import Numbers, meaning, places_among
 from pgdl.inputs.data.training_set import InMemory
 from pgdl.support.notes import note, remark
 
 
-def class_numbers(
+def number_classes(
     data: InMemory | ImageFiles,
     names: Sequence[Any],
     count_outputs: Callable[[], int],
@@ -22,7 +22,7 @@ def class_numbers(
     classes = data.labels.classes
     named = places_among(classes, names)
     if None not in named:
-        return tuple(place or 0 for place in named)
+        return cast(Numbers, tuple(named))
     if data.labels.are_named and any(isinstance(name, str) for name in names):
         odd = [name for name, place in zip(classes, named, strict=True) if place is None]
         note(f"its classes ({listing(names)}) lack {listing(odd)}, so they were paired in order.")
@@ -42,8 +42,9 @@ def class_numbers(
         fitting.sort(key=lambda order: np.mean(np.array(order)[codes] != guesses))
     spellings = (np.compress(np.equal(fitting[0], n), classes) for n in sorted(set(fitting[0])))
     shown = listing([" = ".join(map(str, alike)) for alike in spellings], 20)
-    if orders[1:]:
+    is_as_written = all(meaning(name) == n for name, n in zip(classes, fitting[0], strict=True))
+    if orders[1:] and not is_as_written:
         note(f"the classes can be numbered in several ways, and this order fits it best: {shown}.")
-    elif list(fitting[0]) != classes and isinstance(data, InMemory):
+    elif not is_as_written and isinstance(data, InMemory):
         remark(f"classes numbered in this order: {shown}.")
     return fitting[0]

@@ -21,7 +21,7 @@ from pgdl.inputs.data.training_set import (
     size_of,
     take,
 )
-from pgdl.inputs.models.class_order import class_numbers
+from pgdl.inputs.models.class_order import number_classes
 from pgdl.inputs.models.preparation import Preparation, Prepared, as_array
 from pgdl_measures import MeasureError, Probe
 from pgdl_measures.backends import network_of
@@ -62,28 +62,36 @@ class Classifier:
     def training_guesses(self) -> tuple[np.ndarray, np.ndarray]:
         """Its guesses for the start of the training sample, and their labels."""
         if isinstance(self.data, Table | Texts):
-            numbers, (inputs, codes) = self.numbers, self.data.sample(ACCURACY_SAMPLE, self.seed)
+            numbers, (inputs, codes) = (
+                self.class_numbers,
+                self.data.sample(ACCURACY_SAMPLE, self.seed),
+            )
             return self.guesses(inputs), np.array(numbers)[codes]
         probe = self.guessing_probe
         return probe.sample_logits(ACCURACY_SAMPLE).argmax(axis=1), probe.sample(ACCURACY_SAMPLE).y
 
     @cached_property
-    def numbers(self) -> Numbers:
+    def class_numbers(self) -> Numbers:
         """Its number for each of the training set's classes."""
         data = self.data
         if not isinstance(data, InMemory | ImageFiles):
             return ()
-        return class_numbers(data, self.class_names, self._class_count, self._sample_guesses)
+        return number_classes(data, self.class_names, self._class_count, self._sample_guesses)
 
     @property
     def probe(self) -> Probe:
         """What measures see: the model on its prepared numbers."""
-        return self._probe_with(self.numbers)
+        return self._probe_with(self.class_numbers)
 
     @property
     def guessing_probe(self) -> Probe:
         """One whose largest logit is always the model's guess."""
         return self.probe
+
+    @property
+    def columns_read(self) -> list[int]:
+        """The places of those that it reads, if the data is a frame."""
+        return self._columns
 
     def _guess(self, batch: Any) -> np.ndarray:
         probe, x = self._any_probe(), as_array(batch, self._columns, self.preparation.divide_by)
@@ -125,7 +133,7 @@ class Classifier:
 
     def _probe_with(self, numbers: Numbers) -> Probe:
         if numbers not in self._probes:
-            probe = self._probes[numbers] = self._probe_of(self._kept_examples(numbers), numbers)
+            probe = self._probes[numbers] = self._probe_of(self._cached_examples(numbers), numbers)
             if probe.units == 1 and not probe.gives_probabilities and self._is_regressor():
                 raise PgdlError(REGRESSOR)
         return self._probes[numbers]
@@ -142,13 +150,13 @@ class Classifier:
                 "--drop (drop=), or give the preprocess= that was used in training."
             ) from None
 
-    def _kept_examples(self, numbers: Numbers) -> Examples:
-        alike = self._reading(), self.preparation
-        examples = self.data.kept(("examples", numbers), alike, lambda: self._examples(numbers))
+    def _cached_examples(self, numbers: Numbers) -> Examples:
+        alike = self._input_key(), self.preparation
+        examples = self.data.cached(("examples", numbers), alike, lambda: self._examples(numbers))
         examples.kind = self.preparation.kind
         return examples
 
-    def _reading(self) -> Any:
+    def _input_key(self) -> Any:
         """Equal for the models that can share their examples."""
         return self._decoding() if isinstance(self.data, ImageFiles) else self._columns
 

@@ -16,7 +16,7 @@ from pgdl_measures.backends import framework_of
 
 def classifier_of(model: Any, data: TrainingSet, preparation: Preparation, seed: int) -> Classifier:
     if isinstance(data, InMemory) and (preprocess := preparation.preprocess) is not None:
-        data = data.kept(
+        data = data.cached(
             "preprocessed", preprocess, functools.partial(preprocessed, data, preprocess)
         )
         preparation = preparation._replace(preprocess=None)
@@ -26,13 +26,17 @@ def classifier_of(model: Any, data: TrainingSet, preparation: Preparation, seed:
         raise PgdlError(
             "expected a Keras model, a PyTorch module, a fitted scikit-learn classifier, a "
             f"function or a path, found a {type(model).__name__}."
-            + (" It is not fitted, or not a classifier." if hasattr(model, "predict") else "")
+            + (
+                " It has no classes_, so fit it, or give a function that returns its scores."
+                if hasattr(model, "predict")
+                else ""
+            )
         )
     framework = framework_of(model)
     is_pretrained = framework == "torch" and bool(getattr(model, "name_or_path", None))
     if isinstance(data, Table) and data.word_columns:
         is_all_words = len(data.word_columns) == data.inputs.shape[1] and not data.faults
-        data = data.texts() if is_pretrained or (is_all_words and framework == "function") else data
+        data = data.texts() if is_pretrained or is_all_words else data
     if is_pretrained and isinstance(data, Texts | ImageFiles):
         from pgdl.inputs.models.hugging_face import PretrainedImages, PretrainedTexts
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pgdl.contract.errors import PgdlError, listing
-from pgdl.inputs.data.labels import places_among
+from pgdl.inputs.data.labels import meaning, places_among
 from pgdl.inputs.data.training_set import Table
 from pgdl.support.cells import name_key
 from pgdl.support.notes import note
@@ -31,14 +31,16 @@ def parts_of(estimator: Any, names: Sequence[str] = ()) -> Iterator[tuple[Any, S
         yield from parts_of(list(vars(estimator).values()), names)
 
 
-def categories_in(estimator: Any) -> dict[str, Any]:
+def categories_in(estimator: Any, table: Table) -> dict[str, Any]:
     """The columns that some part takes for categories: each one's levels, or a booster's dtype."""
     found: dict[str, Any] = {}
     for part, names in parts_of(estimator):
         if names and len(levels := getattr(part, "categories_", ())) == len(names):
             found |= dict(zip(names, levels, strict=True))
         elif names and hasattr(part, "booster_"):  # LightGBM
-            places = part.booster_.params.get("categorical_column", ())
+            words = set(map(name_key, map(str, table.inputs.columns[table.word_columns])))
+            ordered = {place for place, name in enumerate(names) if name_key(name) in words}
+            places = sorted({*part.booster_.params.get("categorical_column", ()), *ordered})
             for place, known in zip(places, part.booster_.pandas_categorical or (), strict=False):
                 found[names[place]] = pd.CategoricalDtype(known)
         elif names and hasattr(part, "get_booster") and hasattr(part, "n_features_in_"):  # XGBoost
@@ -47,12 +49,21 @@ def categories_in(estimator: Any) -> dict[str, Any]:
     return found
 
 
+def dropped_by(estimator: Any) -> set[str]:
+    """The columns that it was fitted on, but that its first step throws away."""
+    while hasattr(estimator, "steps") or hasattr(estimator, "best_estimator_"):
+        estimator = estimator[0] if hasattr(estimator, "steps") else estimator.best_estimator_
+    names, steps = pd.Series(names_of(estimator)), getattr(estimator, "transformers_", ())
+    chosen = (columns for _, step, columns in steps if step == "drop" and len(names))
+    return {names.get(c, c) for columns in chosen if isinstance(columns, list) for c in columns}
+
+
 def fitted_frame(estimator: Any, table: Table, frame: pd.DataFrame) -> pd.DataFrame:
     """Rows of the table with the estimator's columns, in its order and under its names."""
     if not (names := names_of(estimator)):
         return frame
     frame = frame.iloc[:, places_of(names, table)].set_axis(names, axis=1)
-    for name, known in categories_in(estimator).items():
+    for name, known in categories_in(estimator, table).items():
         if name in frame and table.is_from_file:
             frame[name] = _respelled(frame[name], getattr(known, "categories", known))
         if (
@@ -74,10 +85,13 @@ def places_of(names: list[str], table: Table) -> list[int]:
     spelled = {str(column): place for place, column in enumerate(table.inputs.columns)}
     alike = {name_key(column): place for column, place in spelled.items()}
     places = [spelled.get(name, alike.get(name_key(name), -1)) for name in names]
-    if max(places) < 0 and len(names) == table.inputs.shape[1]:
-        note(
-            f"it was fitted on other names ({listing(names)}), so the columns were taken in order."
-        )
+    headers = list(map(str, table.inputs.columns))
+    if len(spelled) < len(headers) and (twice := [n for n in names if headers.count(n) > 1]):
+        raise PgdlError(f"{table.where}: two columns are named {twice[0]!r}. Rename one.")
+    is_in_order = len(names) == len(headers) and all(p in (-1, n) for n, p in enumerate(places))
+    if is_in_order and -1 in places:
+        others = listing([name for name, place in zip(names, places, strict=True) if place < 0])
+        note(f"no columns are named {others}, as in fitting, so all were taken in their order.")
         return list(range(len(names)))
     if missing := [name for name, place in zip(names, places, strict=True) if place < 0]:
         raise PgdlError(
@@ -90,9 +104,19 @@ def places_of(names: list[str], table: Table) -> list[int]:
 def _respelled(column: pd.Series, known: Any) -> pd.Series:
     """A file does not say whether 007 is a number or NA a blank, but the known levels do."""
     codes, values = pd.factorize(column, use_na_sentinel=False)
-    places = places_among(list(values), list(() if known is None else known))
-    if None in places:
+    levels = np.asarray([] if known is None else known, object)
+    places = places_among(list(values), list(levels))
+    if all(place is None for place in places):  # a step before the encoder has changed them
         return column
-    return pd.Series(
-        np.asarray(known, object)[np.array(places)[codes]], column.index
-    ).infer_objects()
+    is_words = any(isinstance(level, str) for level in levels)
+
+    def respelled(value: Any, place: int | None) -> Any:
+        is_empty = pd.isna(value) and not pd.api.types.is_numeric_dtype(column)
+        if place is not None and not (is_empty and isinstance(levels[place], str)):
+            return levels[place]
+        return np.nan if meaning(value) == "" else str(value) if is_words else value
+
+    found = pd.Series(
+        np.array(list(map(respelled, values, places)), object)[codes], column.index, object
+    )
+    return found if is_words else found.infer_objects()

@@ -123,13 +123,15 @@ class PretrainedTexts(Classifier):
     def _tokenizer(self) -> Any:
         if self.preparation.divide_by != 1:
             raise PgdlError("token ids cannot be divided. Leave out divide_by.")
-        return self.data.kept("tokenizer", self._reading(), lambda: _tokenizer_in(self._reading()))
+        return self.data.cached(
+            "tokenizer", self._input_key(), lambda: _tokenizer_in(self._input_key())
+        )
 
     def _examples(self, numbers: Numbers) -> Examples:
         y = np.array(numbers)[self.data.labels.codes]
         return text_examples(tokens_of(self._encoded(self.data.inputs)), y)
 
-    def _reading(self) -> str:
+    def _input_key(self) -> str:
         return str(self.model.name_or_path)
 
     def _class_count(self) -> int:
@@ -145,8 +147,10 @@ class PretrainedImages(Classifier):
     """Files of images are resized and scaled by the model's own processor."""
 
     def _images(self, images: ImageFiles, y: np.ndarray) -> Examples:
-        with _failure_named(self._reading(), "image processor"):
-            processor = transformers.AutoImageProcessor.from_pretrained(self._reading(), **_SAFELY)
+        with _failure_named(self._input_key(), "image processor"):
+            processor = transformers.AutoImageProcessor.from_pretrained(
+                self._input_key(), **_SAFELY
+            )
 
         def fetch(rows: np.ndarray) -> Arrays:
             pixels = (Image.fromarray(images.pixels(row, Decoding(channels=3))) for row in rows)
@@ -155,7 +159,7 @@ class PretrainedImages(Classifier):
 
         return Rows(len(y), fetch)
 
-    def _reading(self) -> str:
+    def _input_key(self) -> str:
         return str(self.model.name_or_path)
 
 

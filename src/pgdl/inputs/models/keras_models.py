@@ -24,7 +24,7 @@ class KerasClassifier(Classifier):
             return made[0]
 
         parts = [*map(id, (self.model, *self.model.layers, *self.model.weights))]
-        probe = self.data.kept(("probe", numbers), (parts, examples, self.seed), make)
+        probe = self.data.cached(("probe", numbers), (parts, examples, self.seed), make)
         if not made:
             probe.refresh()
         return probe

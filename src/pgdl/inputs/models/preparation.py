@@ -14,11 +14,12 @@ from pgdl.contract.errors import PgdlError, is_for_users
 from pgdl.inputs.data.arrays import Arrays, as_inputs, checked_arrays
 from pgdl.inputs.data.training_set import (
     InMemory,
+    Origin,
     Table,
     Texts,
     in_memory,
     is_prose,
-    own_form,
+    kept_form,
     size_of,
     take,
 )
@@ -65,11 +66,11 @@ def preprocessed(data: InMemory, preprocess: Any) -> InMemory:
     """The whole set after `preprocess`. It remembers its origin if stand-ins can follow it."""
 
     def function(x: Any) -> Any:
-        return own_form(_applied(preprocess, data, x), "preprocess")
+        return kept_form(_applied(preprocess, data, x), "preprocess")
 
-    after = in_memory(function(data.given), data.labels, "preprocess")
-    if isinstance(after, Table) and _passes_stand_ins(function, data, after):
-        after.origin = data, function
+    after = in_memory(function(data.as_given), data.labels, "preprocess")
+    if isinstance(after, Table) and _can_take_new_rows(function, data, after):
+        after.origin = Origin(data, function)
     return after
 
 
@@ -81,8 +82,10 @@ def failure_named(who: str, data: Any) -> Iterator[None]:
     except Exception as error:
         if is_for_users(error):
             raise
-        faults = map(str, list(getattr(data, "faults", {}).values())[:1])
-        cause = " ".join([*str(error).split()[:80], *faults])
+        hints = []
+        if isinstance(data, Table) and data.is_from_file and data.word_columns:
+            hints = [*map(str, data.faults.values()), "(A CSV's dates stay text.)"]
+        cause = " ".join([*str(error).split()[:80], *hints[:1]])
         raise PgdlError(f"{who} failed with {type(error).__name__}: {cause}") from error
 
 
@@ -95,7 +98,7 @@ def _applied(preprocess: Any, data: InMemory | None, x: Any) -> Any:
         return function(x.clone() if hasattr(x, "clone") else copy.copy(x))
 
 
-def _passes_stand_ins(function: Callable[[Any], Any], before: InMemory, after: InMemory) -> bool:
+def _can_take_new_rows(function: Callable[[Any], Any], before: InMemory, after: InMemory) -> bool:
     """Whether it works on each row alone, and does more than look it up by an id or a path."""
     if not (isinstance(before, Table) or (isinstance(before, Texts) and is_prose(before.inputs))):
         return False

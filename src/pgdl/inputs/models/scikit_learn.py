@@ -16,6 +16,7 @@ from pgdl.inputs.data.training_set import InMemory, Table, Texts, TrainingSet, i
 from pgdl.inputs.models.classifier import Classifier
 from pgdl.inputs.models.fitted_columns import (
     categories_in,
+    dropped_by,
     fitted_frame,
     names_of,
     parts_of,
@@ -46,6 +47,7 @@ class ScikitClassifier(Classifier):
         if np.ndim(self.class_names[0]):
             raise PgdlError("it has several outputs. The measures need one class for each example.")
         self._method = getattr(model, "__name__", "predict")
+        self._width: int = getattr(self.estimator, "n_features_in_", 0)
         parts = [part for part, _ in parts_of(self.estimator)]
         self._is_network = any(hasattr(part, "module_") for part in parts)  # skorch's
         reads_texts = not self._names and any(hasattr(part, "build_analyzer") for part in parts)
@@ -63,8 +65,10 @@ class ScikitClassifier(Classifier):
         if isinstance(self.data, Table) and isinstance(batch, pd.DataFrame):
             if self._names:
                 batch = fitted_frame(self.estimator, self.data, batch)
-            elif self.data.word_columns and self._takes_columns(list(range(batch.shape[1]))):
+            elif self._takes_words:
                 batch = batch.to_numpy(object)
+            elif self._needs_doubles:
+                batch = batch.iloc[:, self._columns].to_numpy(float, na_value=np.nan)
             else:
                 return as_array(batch, self._columns, divisor)
         if self._is_network and isinstance(batch, np.ndarray) and batch.dtype.kind == "f":
@@ -75,7 +79,7 @@ class ScikitClassifier(Classifier):
     def probe(self) -> Probe:
         """Where its inputs cannot be blended, a Pipeline's last step is measured on the numbers."""
         if self._takes_numbers():
-            return self._probe_with(self.numbers)
+            return self._probe_with(self.class_numbers)
         if not (hasattr(self.estimator, "steps") and isinstance(self.data, InMemory)):
             raise NotApplicable(
                 "the measures do not apply to a model that takes categories, blanks or texts as "
@@ -89,7 +93,9 @@ class ScikitClassifier(Classifier):
 
     @cached_property
     def guessing_probe(self) -> Probe:
-        return Probe(self._function(self._method), self._kept_examples(self.numbers), self.seed)
+        return Probe(
+            self._function(self._method), self._cached_examples(self.class_numbers), self.seed
+        )
 
     def _guess(self, batch: Any) -> np.ndarray:
         return np.asarray(self._scores(self._method, self.prepare(batch)).argmax(axis=1))
@@ -126,7 +132,8 @@ class ScikitClassifier(Classifier):
             return not isinstance(self.data, Texts)
         x = self.prepare(self.data.inputs)
         kinds = x.dtypes if isinstance(x, pd.DataFrame) else [x.dtype]
-        if categories_in(self.estimator) or not all(map(pd.api.types.is_numeric_dtype, kinds)):
+        has_levels = isinstance(x, pd.DataFrame) and categories_in(self.estimator, self.data)
+        if has_levels or not all(map(pd.api.types.is_numeric_dtype, kinds)):
             return False
         return not np.any(pd.isna(x.data if sparse.issparse(x) else x))
 
@@ -138,8 +145,34 @@ class ScikitClassifier(Classifier):
             return places_of(self._names, self.data)
         return self.data.number_columns(self._takes_columns)
 
+    @property
+    def columns_read(self) -> list[int]:
+        dropped = dropped_by(self.estimator)
+        if self._names and self._columns:
+            return [p for p, n in zip(self._columns, self._names, strict=True) if n not in dropped]
+        return list(range(self._width)) if self._takes_words else self._columns
+
+    @cached_property
+    def _takes_words(self) -> bool:
+        """Whether it was fitted on a frame's values, words and all, but without their names."""
+        data = self.data
+        return (
+            isinstance(data, Table)
+            and bool(data.word_columns)
+            and self._width == data.inputs.shape[1]
+        )
+
+    @cached_property
+    def _needs_doubles(self) -> bool:
+        """Float32 would spoil a long code or a timestamp, and a level that must match exactly."""
+        assert isinstance(self.data, Table)
+        has_levels = any(hasattr(part, "categories_") for part, _ in parts_of(self.estimator))
+        return has_levels or bool(
+            (np.abs(as_array(self.data.inputs, self._columns)) >= 2**24).any()
+        )
+
     def _takes_columns(self, places: list[int]) -> bool:
-        return bool(len(places) == getattr(self.estimator, "n_features_in_", None))
+        return len(places) == self._width
 
     def _class_count(self) -> int:
         return len(self.class_names)

@@ -92,13 +92,24 @@ def weights_replaced(model: Any, tensors: Sequence[Any]) -> Iterator[None]:
         if hasattr(tf.keras, "StatelessScope"):
             scope = stack.enter_context(tf.keras.StatelessScope())
             # Directly, since the scope would cast each tensor to its variable's type.
-            scope.state_mapping.update(zip(map(id, model.weights), tensors))
+            scope.state_mapping.update(zip(map(id, variables(model)), tensors))
         else:
             swap = {id(weight): tensor for weight, tensor in zip(model.weights, tensors)}
             for layer in (model, *model.submodules):
                 held = {k: swap[id(v)] for k, v in vars(layer).items() if id(v) in swap}
                 stack.enter_context(_setting(layer, held))
         yield
+
+
+def variables(model: Any) -> List[Any]:
+    """The model's weights. Quantizing puts a kernel after its bias, and here it is before again."""
+    found = list(model.weights)
+    places = {id(weight): place for place, weight in enumerate(found)}
+    for layer in coarse_layers(model):
+        if layer.quantization_mode and getattr(layer, "bias", None) is not None:
+            first, second = sorted(places[id(each)] for each in (layer._kernel, layer.bias))
+            found[first], found[second] = layer._kernel, layer.bias
+    return found
 
 
 def coarse_layers(model: Any) -> List[Any]:

@@ -236,8 +236,8 @@ class KerasNetwork(Network):
             x, seen = _moved(x, -1, 1), channels_first(seen)
         x = x if seen == takes else tf.reshape(x, [-1, *takes])
         with contextlib.ExitStack() as stack:
-            stack.enter_context(hooks.in_float32(self._widened))
             stack.enter_context(hooks.weights_replaced(self._model, weights))
+            stack.enter_context(hooks.in_float32(self._widened))
             stack.enter_context(hooks.visiting(self._leaves, visit))
             return self._model(x, training=False)
 

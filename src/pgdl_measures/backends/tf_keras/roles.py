@@ -8,7 +8,7 @@ import tensorflow as tf
 from ...errors import NotApplicable
 from ...layers import Kernel
 from ..base import BatchNorm
-from .hooks import from_keras
+from .hooks import from_keras, variables
 
 _layers = tf.keras.layers
 # The attributes that hold kernels in Keras's own layers. Their other weights scale or shift.
@@ -114,7 +114,7 @@ def weights(model: Any, leaves: Sequence[Any], widened: Sequence[Any]) -> List[n
         if is_factored or (is_int8 and hasattr(layer, f"{name}_scale")):
             arrays[id(getattr(layer, f"_{name}"))] = _applied(layer, name)
             arrays.update((id(w), 0 * arrays[id(w)]) for w in _named(layer, _FACTORS))
-    return [np.asarray(arrays[id(weight)]) for weight in model.weights]
+    return [np.asarray(arrays[id(weight)]) for weight in variables(model)]
 
 
 def _applied(layer: Any, name: str) -> np.ndarray:
@@ -159,8 +159,6 @@ def learned(model: Any, leaves: Sequence[Any], widened: Sequence[Any]) -> List[b
     others = {id(w) for layer in layers for w in _named(layer, (*_STATISTICS, *_FACTORS, *_SCALES))}
     inside = {id(weight) for leaf in leaves for weight in leaf.weights}
     inside |= {id(weight) for weight in model.trainable_weights}
-    is_number = [
-        kind.is_floating or kind == tf.int8
-        for kind in (tf.as_dtype(w.dtype) for w in model.weights)
-    ]
-    return [id(w) in inside - others and number for w, number in zip(model.weights, is_number)]
+    kinds = {id(weight): tf.as_dtype(weight.dtype) for weight in variables(model)}
+    inside -= others
+    return [key in inside and (kind.is_floating or kind == tf.int8) for key, kind in kinds.items()]

@@ -192,6 +192,9 @@ class TorchNetwork(Network):
         self, weights: Optional[Dict[str, Any]] = None, gradients: bool = False
     ) -> Iterator[None]:
         tensors = {**self._own, **(weights or {})}
+        for places in self._roles.computed.values() if weights else ():
+            with torch.inference_mode(False), torch.set_grad_enabled(gradients):
+                tensors.update((name, tensors[name].clone()) for name in places.values())
         with borrowed(self._model, self._device, gradients, tensors):
             for name, layer in self._merged.items():
                 install(layer, self._model.get_submodule(name), name, tensors)

@@ -75,6 +75,8 @@ class Roles:
         names = {id(tensor): name for name, tensor in recording.stored.items()}
         used = [(node.first, view) for node in outline.listed for view in _views(node.first)]
         direct = {names[id(view.tensor)] for _, view in used if id(view.tensor) in names}
+        handled = {n for key, each in recording.origins.items() if key not in names for n in each}
+        handled &= recording.learned
         self.views: Dict[str, View] = {}
         # For each call, the name of the computed weight at each place among its tensors.
         self.computed: Dict[Key, Dict[int, str]] = {}
@@ -84,6 +86,8 @@ class Roles:
                 # A layer that is called twice computes its kernel twice.
                 name = f"{sorted(recording.origins[key])} {float(view.tensor.sum())} {view.shape}"
                 self.computed.setdefault(step.call.key, {})[step.places[key]] = names[key] = name
+            elif names.get(key) in handled:  # it may be clipped in place on its way
+                self.computed.setdefault(step.call.key, {})[step.places[key]] = names[key]
             if key in names:
                 self.views.setdefault(names[key], view)
         # Those that met the input in no layer. An auxiliary head is no part of the function.
