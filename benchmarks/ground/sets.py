@@ -151,6 +151,7 @@ def tuned_encoders(data: Data, folder: Path) -> Models:
 
 
 mixed = partial(sweep, families=(mlp, cnn), epochs=(5, 15, 40, 80))
+brief = partial(mixed, epochs=(3, 10, 30))
 tabular = partial(sweep, families=(mlp,), epochs=(5, 20, 60, 150))
 SETS = {
     "fashion_mixed": Set("fashion", 1000, mixed),
@@ -169,13 +170,15 @@ SETS = {
     "genes": Set("genes", 400, tabular),
     "digits_mislabelled": Set("digits", 600, tabular, wrong_labels=0.15),
     "banking_tuned": Set("banking", 462, tuned_encoders, stand_ins=1000),
-    "spoken_digits": Set("spoken", 600, mixed, sealed=True),
-    "cifar20_mixed": Set("cifar20", 2000, mixed, sealed=True),
-    "cifar20_tuned": Set("cifar20", 500, tuned_backbones, side=64, stand_ins=1500, sealed=True),
-    "pens_mislabelled": Set("pens", 500, tabular, wrong_labels=0.15, sealed=True),
-    "telescope": Set("telescope", 1000, tabular, sealed=True),
-    "textures": Set("textures", 300, tabular, sealed=True),
-    "chess": Set("chess", 500, tabular, sealed=True),
+    "spoken_digits": Set("spoken", 600, mixed),
+    "cifar20_mixed": Set("cifar20", 2000, mixed),
+    "cifar20_tuned": Set("cifar20", 500, tuned_backbones, side=64, stand_ins=1500),
+    "pens_mislabelled": Set("pens", 500, tabular, wrong_labels=0.15),
+    "telescope": Set("telescope", 1000, tabular),
+    "textures": Set("textures", 300, tabular),
+    "chess": Set("chess", 500, tabular),
+    "mnist": Set("mnist", 500, brief, sealed=True),
+    "glyphs": Set("glyphs", 600, brief, sealed=True),
 }
 
 

@@ -30,7 +30,8 @@ class Examples:
     """A source of samples. Every sample is the start of one seeded order of the examples."""
 
     pool_size = 5000  # one pass keeps this many, so that most measures need no second one
-    is_text = False  # if so, an example is (positions, 3): token id, attention mask and segment
+    # In tokens. If it is not 0, an example is (positions, 3): token id, attention mask and segment.
+    longest_text = 0
     kind: Optional[str] = None  # "images" or "sequences", if the user has said which
 
     def __init__(self, shape: Tuple[int, ...]) -> None:

@@ -40,7 +40,9 @@ class Probe:
         self._examples = examples_of(dataset)
         # Where the head can be had, it spares a pass over the whole training set.
         self._few = (self._examples.head(FEW) or self._examples.sample(FEW, seed)).x
-        self._network = network_of(model, self._few, self._examples.is_text, self._examples.kind)
+        self._network = network_of(
+            model, self._few, self._examples.longest_text, self._examples.kind
+        )
         self._memory: Dict[Any, Any] = {}
         self._seconds_saved = 0.0
         self.seed = seed

@@ -188,16 +188,22 @@ def test_an_encoder_and_a_pipeline_are_compared_on_the_same_stand_ins(tokenizer,
     assert table.estimated_accuracy["tfidf"] == pytest.approx(max(np.bincount(y)) / len(y))
 
 
+@pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("family", ["GPT2", "Llama", "Qwen2"])
-def test_a_decoder_may_pad_with_any_id(family):
+def test_a_decoder_may_pad_with_any_id_on_either_side(family, side):
     config = getattr(hf, f"{family}Config")(
         **{**TEXT, "pad_token_id": 19, "num_key_value_heads": 2}
     )
     mask = torch.arange(9) < torch.tensor(RNG.integers(2, 10, (40, 1)))
+    mask = mask.flip(1) if side == "left" else mask
     ids = torch.where(mask, torch.tensor(RNG.integers(19, size=(40, 9))), 19)
     inputs = {"input_ids": ids, "attention_mask": mask.long()}
     model, y = labelled(lambda: getattr(hf, f"{family}ForSequenceClassification")(config), inputs)
     assert pgdl.evaluate(model, (inputs, y), "margin").train_accuracy.item() == 1
+    if side == "right":  # where it takes its last token from the wrong place
+        model.config.pad_token_id = 3
+        with pytest.raises(pgdl.PgdlError, match="pad_token_id"):
+            pgdl.evaluate(model, (inputs, y), "margin")
 
 
 def test_an_adapters_folder_is_its_merged_model_and_needs_its_base(tokenizer, here):
@@ -205,7 +211,7 @@ def test_an_adapters_folder_is_its_merged_model_and_needs_its_base(tokenizer, he
     for each in (READERS["distilbert"]().distilbert, tokenizer):
         each.save_pretrained("base")
     base = hf.AutoModelForSequenceClassification.from_pretrained("base", num_labels=3)
-    options = {"target_modules": ["q_lin"], "init_lora_weights": False}
+    options = {"target_modules": ["q_lin", "word_embeddings"], "init_lora_weights": False}
     model = peft.get_peft_model(base, peft.LoraConfig(task_type="SEQ_CLS", r=2, **options))
     model.save_pretrained("run")
     names = ["margin", "frobenius_over_margin", "dbi(layer='classifier')", "jacobian_norm"]

@@ -24,15 +24,15 @@ def framework_of(model: Any) -> str:
 
 
 def network_of(
-    model: Any, x: np.ndarray, is_text: bool = False, kind: Optional[str] = None
+    model: Any, x: np.ndarray, longest_text: int = 0, kind: Optional[str] = None
 ) -> Network:
     """`x` holds some training examples as they are stored, to settle the layout."""
-    if is_text or (x.ndim == 2 and getattr(model, "main_input_name", None) == "input_ids"):
+    if longest_text or (x.ndim == 2 and getattr(model, "main_input_name", None) == "input_ids"):
         if framework_of(model) != "torch":
             raise MeasureError("token ids with a mask need a PyTorch model. Give the ids alone.")
         from .torch.text import TextNetwork
 
-        network: Network = TextNetwork(model, x)
+        network: Network = TextNetwork(model, x, longest_text)
     else:
         network = _laid_out(_back_end(model), model, x, kind)
     return network

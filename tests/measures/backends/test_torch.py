@@ -192,8 +192,8 @@ def test_checkpointed_gradients_give_the_value_or_a_reason(net):
         Wrapped(net, lambda inner, x, way=way: checkpoint(inner, x, use_reentrant=way))
         for way in (False, True)
     )
-    assert values(plain, names="jacobian_norm") == pytest.approx(values(net, names="jacobian_norm"))
-    assert "checkpoints its gradients" in values(plain, names="sharpness")["note"]
+    assert values(plain, names=FOUR[2:]) == pytest.approx(values(net, names=FOUR[2:]))
+    assert "checkpoints its gradients" in values(plain, names="margin")["note"]
     assert "checkpoints its gradients" in values(reentrant, names="jacobian_norm")["note"]
 
 
@@ -217,3 +217,14 @@ def test_a_recurrent_layer_gives_its_last_state_however_that_is_taken():
     found = pgdl.evaluate(models, data, ["dbi", "margin", "jacobian_norm"]).iloc[:, :3].to_numpy()
     assert np.isfinite(found).all()
     np.testing.assert_allclose(found, found[[0, 0, 0]], rtol=1e-4)
+
+
+def test_a_product_written_by_hand_is_a_dense_layer_or_gets_a_note():
+    torch.manual_seed(0)
+    twin, data = nn.Sequential(nn.Linear(8, 6), nn.ReLU(), nn.Linear(6, 3)), (X[:, 0, 0], Y)
+    names = ["dbi", "margin", "jacobian_norm", "frobenius_over_margin"]
+    right = Wrapped(twin, lambda m, x: m[2]((x @ m[0].weight.T + m[0].bias).relu()))
+    found, expected = ([values(m, data, names)[name] for name in names] for m in (right, twin))
+    assert found == pytest.approx(expected, rel=1e-4)
+    left = values(Wrapped(twin, lambda m, x: m[2]((m[0].weight @ x.T).T.relu())), data, names)
+    assert "W @ x" in left["note"]

@@ -28,7 +28,7 @@ class Drawn(Examples):
 
     def __init__(self, examples: Examples, seed: int) -> None:
         super().__init__(examples.shape)
-        self.is_text, self._count = examples.is_text, examples.count(seed)
+        self.longest_text, self._count = examples.longest_text, examples.count(seed)
         self._sample = examples.sample(self.pool_size, seed)
 
     def draw(self, size: int, seed: int) -> Arrays:

@@ -11,11 +11,10 @@ from pgdl.inputs.data.arrays import Rows, as_numpy, class_numbers, rows_of
 MAX_TEXTS = 20_000  # of a larger training set, a random part is kept
 FIELDS = ("input_ids", "attention_mask", "token_type_ids")
 
-Tokens = np.ndarray  # one text's (id, segment) at each position that is attended to
+Tokens = np.ndarray  # one text's (id, mask, segment) at each position, padded as it was given
 
 
 def tokens_of(batch: Mapping[str, Any]) -> list[Tokens]:
-    """Without their padding, so that its amount cannot change a value."""
     if "attention_mask" not in batch:
         raise PgdlError("data: has input_ids but no attention_mask. Give both.")
     texts = []
@@ -23,7 +22,7 @@ def tokens_of(batch: Mapping[str, Any]) -> list[Tokens]:
     for ids, mask, kinds in zip(batch["input_ids"], batch["attention_mask"], segments, strict=True):
         ids = as_numpy(ids).ravel()
         kinds = np.zeros_like(ids) if kinds is None else as_numpy(kinds).ravel()
-        texts.append(np.stack([ids, kinds], axis=1)[as_numpy(mask).ravel() > 0])
+        texts.append(np.stack([ids, as_numpy(mask).ravel() > 0, kinds], axis=1))
     return texts
 
 
@@ -37,10 +36,11 @@ def text_examples(texts: Sequence[Tokens], labels: Any) -> Rows:
         raise PgdlError(f"data: found {len(texts)} texts and {len(y)} labels. Give one for each.")
     rows = kept(len(y))
     x = np.zeros((len(rows), max(len(texts[row]) for row in rows), 3), np.float32)
+    x[..., 0] = -1  # for the model's own padding
     for padded, row in zip(x, rows, strict=True):
-        padded[: len(texts[row]), ::2], padded[: len(texts[row]), 1] = texts[row], 1
+        padded[: len(texts[row])] = texts[row]
     examples = rows_of(x, y[rows])
-    examples.is_text = True
+    examples.longest_text = int(x[..., 1].sum(axis=1).max())
     return examples
 
 

@@ -37,8 +37,8 @@ class Prepared(Examples):
     """Streamed examples, whose sample is preprocessed as one batch."""
 
     def __init__(self, examples: Examples, preparation: Preparation, seed: int) -> None:
-        self.is_text, self._examples, self._how = examples.is_text, examples, preparation
-        if self.is_text and (preparation.preprocess is not None or preparation.divide_by != 1):
+        self.longest_text, self._examples, self._how = examples.longest_text, examples, preparation
+        if self.longest_text and (preparation.preprocess is not None or preparation.divide_by != 1):
             raise PgdlError("token ids cannot be changed. Leave out preprocess and divide_by.")
         super().__init__(self.draw(2, seed)[0].shape[1:])
 

@@ -28,12 +28,15 @@ _REFUSALS = (RuntimeError, ValueError, TypeError, IndexError, AssertionError)
 _ODD_SIZES = (5, 7, 11, 13, 17)  # for a batch that is not mistaken for another axis
 
 
+class Disagreement(MeasureError):
+    """The kit's way of running a model does not give the outputs of the plain call."""
+
+
 class _Reached(Exception):
     """Ends a pass at the tensor that was wanted."""
 
 
 class TorchNetwork(Network):
-    _disagreement = "the model gives other outputs when the kit watches it. Give it as a function."
     _input_type: Any
     _memory_format: Any
     _state: Optional[Mapping[str, Any]] = None  # other values for the model's tensors
@@ -202,7 +205,7 @@ class TorchNetwork(Network):
 
     def _adopt(self, is_twin: bool) -> None:
         """The twin has float32 weights, and a plain layer for each that has an adapter."""
-        self._own = own_tensors(self._model, self._state, widened=is_twin)
+        self._own = self._own_tensors(widened=is_twin)
         self._merged: Dict[str, Merged] = {}
         self._precision = self._own_precision
         if is_twin and self._precision in HALVES:
@@ -229,6 +232,9 @@ class TorchNetwork(Network):
         self.is_rounded = any(step.type in HALVES for step in recording.steps)
         if self._state is None:
             self._require_plain_outputs(len(x), scores)
+
+    def _own_tensors(self, widened: bool) -> Dict[str, Any]:
+        return own_tensors(self._model, self._state, widened)
 
     def _record(self, x: np.ndarray) -> Tuple[Recording, Any, Dict[str, Any]]:
         """Run the module once, and note its layers, its scores and each module's input."""
@@ -278,7 +284,9 @@ class TorchNetwork(Network):
                 if not errors[-1]:
                     return
         if errors:
-            raise MeasureError(self._disagreement)
+            raise Disagreement(
+                "the model gives other outputs when it is watched. Give it as a function."
+            )
 
     def _plain_arguments(
         self, rows: np.ndarray

@@ -91,13 +91,15 @@ class Recording:
         parents = tuple(dict.fromkeys(parent for _, flow in read for parent in flow.parents))
         constants = [tensor for tensor in inputs if not self.flow(tensor)]
         self.applied += constants
-        if name in OBSCURE:
-            self.obscure += [tensor for tensor in constants if tensor.ndim > 1]
         kind = self._kind(call, [flow for _, flow in read], shape)
+        if name in OBSCURE or (kind_of(name) is Kind.PRODUCT and not kind):
+            self.obscure += [t for t in constants if t.ndim > 1 and self.origins.get(id(t))]
         flow = _passed_on(given, parents, shape, name)
         # After a softmax, a logarithm and a guard against log(0) are part of the head.
         if name in _GUARDED_LOG and len(inputs) == 1 and given.source is not None:
             flow = given if self.steps[given.source].call.key.function == "softmax" else flow
+        if name == "add" and not kind and given.source is not None:  # a product's bias
+            flow = given if self.steps[given.source].kind is Kind.PRODUCT else flow
         if kind:
             is_in_place = outputs[0] is first and first._version != version
             if outputs[0] is first and not is_in_place:  # as from dropout: it must be told apart

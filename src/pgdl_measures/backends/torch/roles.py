@@ -119,7 +119,10 @@ class Roles:
             guessed = ["LoRA (merge it first)"] if "lora_" in step.call.key.module else []
             parts.append(Part(source, _kernels(step, places), norm, guessed))
         loose = [Kernel(as_array(tensor)) for tensor in self._obscure]
-        return [*parts, Part(None, loose, None, ["a product such as einsum"] if loose else [])]
+        return [
+            *parts,
+            Part(None, loose, None, ["a product such as einsum or W @ x"] if loose else []),
+        ]
 
 
 def _stands_alone(step: Step, tensor: Any, recording: Recording, direct: Set[str]) -> bool:

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch.overrides import handle_torch_function, has_torch_function
 
-from ...errors import MeasureError
+from ...errors import MeasureError, WrongShape
 from ..layout import Layout
-from .network import TorchNetwork
+from .network import Disagreement, TorchNetwork
 from .roles import as_array
 from .state import borrowed, unwrapped
 
@@ -38,9 +38,8 @@ def takes_segments(model: Any) -> bool:
 
 class TextNetwork(TorchNetwork):
     reads_text = True
-    _disagreement = "the model reads its token ids in more ways than by their vectors."
 
-    def __init__(self, model: Any, x: np.ndarray) -> None:
+    def __init__(self, model: Any, x: np.ndarray, longest: int) -> None:
         model = unwrapped(model)
         owner = next(
             (each for each in model.modules() if hasattr(each, "get_input_embeddings")), None
@@ -56,22 +55,50 @@ class TextNetwork(TorchNetwork):
         self._model, self._device = model, self._lookup.weight.device
         # The mask is as large as a vector's entries, so that it sets neither range nor variance.
         self._unit = float(self._lookup.weight.detach()[:1000].float().std())
-        seen = x.shape[1], self._lookup.weight.shape[1] + 2
-        self._tokens = self._with_mask(x[:17])
-        super().__init__(model, Layout(seen, seen), self.as_seen(self._tokens))
+        x = self._with_mask(x)
+        self._require_known(x)
+        order = np.argsort(x[..., 1].sum(axis=1), kind="stable")
+        self._tokens = x[np.stack([order, order[::-1]], axis=1).ravel()[:17]]  # short, long, short
+        # Without their padding, so that its amount changes no value, if that changes no output.
+        for self._longest in dict.fromkeys([longest, 0]):
+            seen = self._longest or x.shape[1], self._lookup.weight.shape[1] + 2
+            with contextlib.suppress(WrongShape, Disagreement):
+                super().__init__(model, Layout(seen, seen), self.as_seen(self._tokens))
+                return
+        raise MeasureError(
+            "the model reads its token ids or their padding in more ways than by their vectors, so "
+            "measures cannot blend them. Check its config's pad_token_id. `estimate` works on any "
+            "model if it is given the texts themselves."
+        )
 
     def as_seen(self, x: np.ndarray) -> np.ndarray:
         x = self._with_mask(x)
-        ids, top = np.asarray(x[..., 0], np.int64), len(self._lookup.weight)
-        if ids.max() >= top:
-            raise MeasureError(
-                f"found the token id {ids.max()}, but the model has {top}. Use its own tokenizer."
-            )
+        self._require_known(x)
+        if self._longest:
+            attended = np.argsort(-x[..., 1:2], axis=1, kind="stable")[:, : self._longest]
+            x = np.take_along_axis(x, attended, axis=1)
+        ids = np.asarray(x[..., 0] * x[..., 1], np.int64)
         with borrowed(self._lookup, self._device):
             vectors = as_array(self._lookup(torch.from_numpy(ids).to(self._device)))
         seen = np.concatenate([vectors, self._unit * x[..., 1:]], axis=-1, dtype=np.float32)
         seen *= x[..., 1:2]
         return np.asarray(seen)
+
+    def _require_known(self, x: np.ndarray) -> None:
+        largest, count = int(x[..., 0].max()), len(self._lookup.weight)
+        if largest >= count:
+            raise MeasureError(
+                f"found the token id {largest}, but the model has {count}. Use its own tokenizer."
+            )
+
+    def _own_tensors(self, widened: bool) -> Dict[str, Any]:
+        """The table of vectors is the one that the lookup applies, with any adapter."""
+        own, table = super()._own_tensors(widened), self._lookup.weight
+        if hasattr(self._lookup, "base_layer") and self._state is None:
+            name = next(name for name, each in self._model.named_parameters() if each is table)
+            with borrowed(self._lookup, self._device):
+                own[name] = self._lookup(torch.arange(len(table)).to(self._device)).to(own[name])
+        return own
 
     def _with_mask(self, x: np.ndarray) -> np.ndarray:
         """Ids that come alone are masked where they are padding."""
@@ -101,4 +128,4 @@ class TextNetwork(TorchNetwork):
         self, rows: np.ndarray
     ) -> Iterator[Tuple[Tuple[Any, ...], Dict[str, Any]]]:
         ids, mask, segments = self._tensor(self._tokens[rows]).unbind(-1)
-        yield (), self._named(torch.where(mask > 0, ids, self._pad_id or 0), mask, segments)
+        yield (), self._named(torch.where(ids >= 0, ids, self._pad_id or 0), mask, segments)
