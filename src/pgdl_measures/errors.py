@@ -24,6 +24,10 @@ class Rounded(UserWarning):
     """The margins are lost to rounding, which does not matter to whoever reads only the guesses."""
 
 
+class Unreliable(UserWarning):
+    """A reason why an estimate may be far off, so that its interval is wide."""
+
+
 def nearest(found: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or nothing."""
     matches = difflib.get_close_matches(found.lower(), list(known), n=1)

@@ -5,13 +5,15 @@ from typing import Any, Callable, Hashable, Iterator, List, NamedTuple, Optional
 import numpy as np
 from scipy import sparse
 
+from .errors import Unreliable
 from .examples import most_examples
 from .perturbations import Lazy, Rng
 from .stand_ins import Crossing, blended
-from .yardstick import Yardstick
+from .yardstick import Yardstick, best_yardstick
 
-SAMPLES = 7000
-PARENTS, NEIGHBOURS = 2000, 10
+SAMPLES, PARENTS = 7000, 2000
+NEIGHBOURS, NEAR_SHARE = 10, 0.1  # a donor is among so many of the nearest, or that share if more
+SMOOTH_RIDGE = 0.5
 FEWEST, FEWEST_PER_CLASS = 100, 6  # below which the estimate has been seen to fail
 REPEATED = 0.2  # of a class, from which copies are taken to be no accident
 
@@ -21,21 +23,34 @@ class Generation(NamedTuple):
     labels: np.ndarray
 
 
+class Teacher(NamedTuple):
+    """The yardstick as a guide to the stand-ins' true classes. It is smoother if that is better."""
+
+    left_out: np.ndarray  # its accuracy in each class
+    chances: np.ndarray  # of each class, for the first stand-ins
+
+
 class Exam(NamedTuple):
     labels: np.ndarray  # of the parents, the training examples that the stand-ins are made from
     generations: List[Generation]
-    doubts: List[str]
-    # The yardstick's accuracy in each class, on left-out examples and on stand-ins.
-    yardstick: Optional[Tuple[np.ndarray, np.ndarray]] = None
+    doubts: List[Warning]
+    # The yardstick's accuracy in each class: on left-out examples, on stand-ins, and on stand-ins
+    # whose parents are left out.
+    yardstick: Optional[Tuple[np.ndarray, np.ndarray, np.ndarray]] = None
+    teacher: Optional[Teacher] = None
     wrong_labels: float = 0.0
+    is_of_words: bool = False  # whether the yardstick read texts, by counting their words
 
 
 def image_exam(x: np.ndarray, y: np.ndarray, rng: Rng, count: int) -> Exam:
-    yardstick, half = Yardstick(x, y, standardised=False), _half(x, count)
+    yardstick, half, classes = Yardstick(x, y), _half(x, count), np.unique(y)
     first = Generation(*blended(x, y, rng, count))
     start = _start(first.inputs, half)
     second = Generation(*blended(start, first.labels[:half], rng, half))
-    return _with_yardstick(x, y, [first, second], yardstick, yardstick.guesses(start))
+    known = by_class(yardstick.guesses_left_out(), y, classes)
+    on_stand_ins = by_class(yardstick.guesses(start), first.labels[:half], classes)
+    doubts, accuracies = list(doubts_of(contents_of(x), y)), (known, on_stand_ins, known)
+    return Exam(y, [first, second], doubts, accuracies, None, yardstick.wrong_labels())
 
 
 def flat_exam(
@@ -48,29 +63,58 @@ def flat_exam(
 ) -> Exam:
     """`cross` makes stand-ins in the parents' form, and `as_numbers` what the yardstick reads."""
     x, width = as_numbers(parents), int(np.prod(parents.shape[1:]))
-    yardstick, half = Yardstick(x, y, standardised=True), _half(x, count)
-    rows = np.resize(np.arange(len(y)), count)
-    neighbours = yardstick.neighbours(NEIGHBOURS)[rows]
+    yardstick, rows = best_yardstick(x, y), np.resize(np.arange(len(y)), count)
+    neighbours = yardstick.neighbours(max(NEIGHBOURS, int(NEAR_SHARE * len(y))))[rows]
     first = Crossing(rows[:, None]).further(neighbours, width, rng)
-    second = first.further(neighbours[:half], width, rng)
+    second = first.further(neighbours[: _half(x, count)], width, rng)
     generations = [Generation(cross(parents, c), y[c.sources[:, 0]]) for c in (first, second)]
-    return judged_by(yardstick, x, Exam(y, generations, []), as_numbers)
+    return judged_by(yardstick, x, y, generations, as_numbers)
 
 
-def judged_by(yardstick: Yardstick, x: Any, exam: Exam, as_numbers: Callable[[Any], Any]) -> Exam:
-    """The same stand-ins, with a yardstick that was fitted on `x`, the parents `as_numbers`."""
-    inputs, half = exam.generations[0].inputs, len(exam.generations[-1].labels)
-    start = Lazy((half,), lambda at: as_numbers(inputs[at.start : min(at.stop, half)]))
-    return _with_yardstick(x, exam.labels, exam.generations, yardstick, yardstick.guesses(start))
-
-
-def text_exam(contents: Sequence[Hashable], y: np.ndarray, stand_ins: Any) -> Exam:
-    """Equal texts have equal `contents`."""
-    weakness = (
-        "on texts, the estimate has ranked models no better than training accuracy does, and "
-        "has run high. Use a validation set to choose."
+def judged_by(
+    yardstick: Yardstick,
+    x: Any,
+    y: np.ndarray,
+    generations: List[Generation],
+    as_numbers: Callable[[Any], Any],
+) -> Exam:
+    """`x` is the parents `as_numbers`. Stand-ins take their parents in turn."""
+    inputs, count, classes = generations[0].inputs, len(generations[-1].labels), np.unique(y)
+    start = Lazy((count,), lambda at: as_numbers(inputs[at.start : min(at.stop, count)]))
+    rows = np.resize(np.arange(len(y)), count)
+    accuracies = (
+        by_class(yardstick.guesses_left_out(), y, classes),
+        by_class(yardstick.guesses(start), y[rows], classes),
+        by_class(yardstick.guesses(start, without=rows), y[rows], classes),
     )
-    return Exam(y, [Generation(stand_ins, y)], [*_doubts(contents, y), weakness])
+    best = min(yardstick, Yardstick(x, y, yardstick.weighing, SMOOTH_RIDGE), key=lambda e: e.error)
+    teacher = Teacher(by_class(best.guesses_left_out(), y, classes), best.chances(start))
+    doubts, has_signal = list(doubts_of(contents_of(x), y)), best.finds_signal()
+    if not has_signal and len(y) >= FEWEST:
+        doubts.append(
+            Unreliable(
+                "a simple learner finds no signal in the data, and does no better than guessing. "
+                "So the estimate is near chance, and cannot tell whether a model has found more."
+            )
+        )
+    wrong_labels = yardstick.wrong_labels() if has_signal else 0.0
+    return Exam(y, generations, doubts, accuracies, teacher, wrong_labels)
+
+
+def unjudged_exam(contents: Sequence[Hashable], y: np.ndarray, stand_ins: Any) -> Exam:
+    """For texts that no yardstick can read. Equal ones have equal `contents`."""
+    weakness = Unreliable(
+        "on texts that are tokenized, or part of a table, the estimate has ranked models no better "
+        "than training accuracy does, and has run high. Give the texts themselves, on their own."
+    )
+    return Exam(y, [Generation(stand_ins, y)], [*doubts_of(contents, y), weakness])
+
+
+def wrong_labels_note(share: float) -> str:
+    return (
+        f"about {share:.0%} of the labels seem to be wrong. The estimate is of the accuracy on "
+        "right ones, and a test set that is labelled alike would show less."
+    )
 
 
 def contents_of(x: Any) -> List[int]:
@@ -82,41 +126,34 @@ def contents_of(x: Any) -> List[int]:
 
 def by_class(guesses: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Each class's accuracy. One with too few examples to have stand-ins counts as all wrong."""
+    return class_means(guesses == y, y, classes)
+
+
+def class_means(values: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     size = classes.max() + 1
-    right, sizes = np.bincount(y, guesses == y, size), np.bincount(y, minlength=size)
-    return np.asarray(right[classes] / np.maximum(sizes[classes], 1))
+    sums, sizes = np.bincount(y, values, size), np.bincount(y, minlength=size)
+    return np.asarray(sums[classes] / np.maximum(sizes[classes], 1))
 
 
-def _with_yardstick(
-    x: Any, y: np.ndarray, generations: List[Generation], yardstick: Yardstick, guesses: np.ndarray
-) -> Exam:
-    """`guesses` are the yardstick's for the first stand-ins."""
-    classes, wrong_labels = np.unique(y), yardstick.wrong_labels()
-    known = by_class(yardstick.guesses_left_out(), y, classes)
-    on_stand_ins = by_class(guesses, generations[0].labels[: len(guesses)], classes)
-    doubts = list(_doubts(contents_of(x), y))
-    if wrong_labels:
-        doubts.append(
-            f"about {wrong_labels:.0%} of the labels seem to be wrong. The estimate is of the "
-            "accuracy on right ones, and a test set that is labelled alike would show less."
-        )
-    return Exam(y, generations, doubts, (known, on_stand_ins), wrong_labels)
-
-
-def _doubts(contents: Sequence[Hashable], y: np.ndarray) -> Iterator[str]:
+def doubts_of(contents: Sequence[Hashable], y: np.ndarray) -> Iterator[Warning]:
     """What there is in the training set that could make the estimate mislead."""
-    classes = [np.flatnonzero(y == label) for label in np.unique(y)]
-    copies = [len(rows) - len({contents[row] for row in rows.tolist()}) for rows in classes]
+    yield from copies_in(contents, y)
+    classes = len(np.unique(y))
+    if len(y) < max(FEWEST, FEWEST_PER_CLASS * classes):
+        yield Unreliable(
+            f"{len(y)} examples of {classes} classes are too few to make stand-ins from. The "
+            "estimate may be much too low."
+        )
+
+
+def copies_in(contents: Sequence[Hashable], y: np.ndarray) -> Iterator[Warning]:
+    classes = [np.flatnonzero(y == label).tolist() for label in np.unique(y)]
+    copies = [len(rows) - len({contents[row] for row in rows}) for rows in classes]
     if any(count > max(4, REPEATED * len(rows)) for count, rows in zip(copies, classes)):
-        yield (
+        yield Unreliable(
             f"{sum(copies) / len(y):.0%} of the examples are copies of others. Unless new data "
             "will repeat them too, the estimate is far too high. If you oversampled, give each "
             "example once."
-        )
-    if len(y) < max(FEWEST, FEWEST_PER_CLASS * len(classes)):
-        yield (
-            f"{len(y)} examples of {len(classes)} classes are too few to make stand-ins from. The "
-            "estimate may be much too low, and its interval does not hold."
         )
 
 

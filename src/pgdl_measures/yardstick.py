@@ -1,23 +1,40 @@
 """A learner that fits every example, and whose accuracy on fresh ones is known without any."""
 
-from typing import Any, Tuple
+from typing import Any, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 from scipy import linalg, sparse, special
 
 RIDGE = 0.01
 EVIDENCE = 10  # in log-likelihood, before any labels are taken to be wrong
+SIGNAL = 4  # standard errors, before the inputs are taken to say anything of the labels
+CHOSEN_ON = 1000  # examples
+MOST_CODES, BINS, LUCK = 12, 6, 2.5
 _TEMPERATURES, _SHARES = np.geomspace(1, 60, 30), np.arange(46) / 100
 _CHUNK_FLOATS = 2**22
 
 
-class Yardstick:
-    """Kernel ridge regression of one-hot labels, with the kernel exp(-distance / its median)."""
+class Weighing(NamedTuple):
+    """What the distance between two examples is made of."""
 
-    def __init__(self, x: Any, y: np.ndarray, standardised: bool) -> None:
-        """`x` is an array, or a sparse matrix, which is never made dense."""
-        self._mean, spread = _moments(x)
-        self._unit = np.where((spread > 0) & standardised, spread, 1).astype(np.float32)
+    scales: Any = 1.0  # by which the columns are multiplied
+    marks: Sequence[Tuple[int, float, float]] = ()  # a column, one of its codes, and a mark's size
+
+
+_EVEN = Weighing()
+
+
+class Yardstick:
+    """Kernel ridge regression of one-hot labels, with the kernel exp(-distance / its median).
+
+    A sparse matrix stays sparse, and its rows get one length.
+    """
+
+    def __init__(
+        self, x: Any, y: np.ndarray, weighing: Weighing = _EVEN, ridge: float = RIDGE
+    ) -> None:
+        self.weighing, self._scales = weighing, np.asarray(weighing.scales, np.float32)
+        self._mean = None if sparse.issparse(x) else x.reshape(len(x), -1).mean(axis=0)
         self._points = self._scaled(x)
         self._squares = _squares(self._points)
         distances = self._distances(self._points)
@@ -26,25 +43,27 @@ class Yardstick:
         self._apart = distances / self._reach
 
         self._classes, self._members = np.unique(y, return_inverse=True)
-        targets = np.eye(len(self._classes))[self._members]
-        self._prior = targets.mean(axis=0)
-        kernel = np.exp(-self._apart) + RIDGE * np.eye(len(y))
-        root = linalg.lapack.dtrtri(linalg.cholesky(kernel, lower=True), lower=True)[0]
-        self._weights = root.T @ (root @ (targets - self._prior))
-        # Each example's scores had it been left out, in closed form.
-        self._unseen = targets - self._weights / np.square(root).sum(axis=0)[:, None]
+        self._targets = np.eye(len(self._classes))[self._members]
+        self._prior = self._targets.mean(axis=0)
+        kernel = np.exp(-self._apart) + ridge * np.eye(len(y))
+        self._root = linalg.lapack.dtrtri(linalg.cholesky(kernel, lower=True), lower=True)[0]
+        self._weights = self._root.T @ (self._root @ (self._targets - self._prior))
+        # Each example's miss and its scores had it been left out, in closed form.
+        self._misses = self._weights / np.square(self._root).sum(axis=0)[:, None]
+        self._unseen = self._targets - self._misses
+        self.error = float(np.square(self._misses).sum(axis=1).mean())
 
-    def guesses(self, x: Any) -> np.ndarray:
-        width = len(self._members) if sparse.issparse(self._points) else len(self._mean)
-        step, found = max(1, _CHUNK_FLOATS // width), []
-        for start in range(0, x.shape[0], step):
-            distances = self._distances(self._scaled(x[start : start + step]))
-            scores = np.exp(-distances / self._reach) @ self._weights + self._prior
-            found.append(scores.argmax(axis=1))
-        return np.asarray(self._classes[np.concatenate(found)])
+    def guesses(self, x: Any, without: Optional[np.ndarray] = None) -> np.ndarray:
+        """With `without`, each row is guessed as if that training example had been left out."""
+        return np.asarray(self._classes[self._scores(x, without).argmax(axis=1)])
 
     def guesses_left_out(self) -> np.ndarray:
         return np.asarray(self._classes[self._unseen.argmax(axis=1)])
+
+    def chances(self, x: Any) -> np.ndarray:
+        """Of each class that it knows, at the temperature that suits the left-out examples."""
+        fits = np.log(self._chances_of_labels() + 1e-12).sum(axis=1)
+        return np.asarray(special.softmax(_TEMPERATURES[fits.argmax()] * self._scores(x), axis=1))
 
     def neighbours(self, count: int) -> np.ndarray:
         """For each example, the nearest others of any class."""
@@ -55,25 +74,52 @@ class Yardstick:
         np.fill_diagonal(keys, np.inf)
         return np.sort(np.argpartition(keys, count - 1)[:, :count])
 
+    def finds_signal(self) -> bool:
+        """Whether its scores for left-out examples go with their labels by more than luck."""
+        scores, labels = (each - each.mean(axis=0) for each in (self._unseen, self._targets))
+        products = (scores * labels).sum(axis=1)
+        return bool(products.mean() * np.sqrt(len(products)) > SIGNAL * products.std())
+
     def wrong_labels(self) -> float:
         """The share of labels that seem drawn at random from the other classes.
 
         Hard examples are those that it is unsure of, but wrong labels spare no example.
         """
-        others, rows = max(1, len(self._classes) - 1), np.arange(len(self._members))
-        chances = np.array(
-            [special.softmax(t * self._unseen, axis=1)[rows, self._members] for t in _TEMPERATURES]
-        )
+        others, chances = max(1, len(self._classes) - 1), self._chances_of_labels()
         fits = [
             np.log((1 - share) * chances + share * (1 - chances) / others + 1e-12).sum(axis=1).max()
             for share in _SHARES
         ]
         return float(_SHARES[np.argmax(fits)]) if max(fits) > fits[0] + EVIDENCE else 0.0
 
+    def _chances_of_labels(self) -> np.ndarray:
+        """At each temperature, for each example when it is left out."""
+        places = np.arange(len(self._members)), self._members
+        return np.array([special.softmax(t * self._unseen, axis=1)[places] for t in _TEMPERATURES])
+
+    def _scores(self, x: Any, without: Optional[np.ndarray] = None) -> np.ndarray:
+        width = len(self._members) if self._mean is None else len(self._mean)
+        step, found = max(1, _CHUNK_FLOATS // width), []
+        inverse = None if without is None else self._root.T @ self._root
+        for rows in (slice(start, start + step) for start in range(0, x.shape[0], step)):
+            kernel = np.exp(-self._distances(self._scaled(x[rows])) / self._reach)
+            found.append(kernel @ self._weights + self._prior)
+            if without is not None and inverse is not None:
+                influence = np.einsum("ij,ij->i", kernel, inverse[without[rows]])
+                found[-1] -= influence[:, None] * self._misses[without[rows]]
+        return np.concatenate(found)
+
     def _scaled(self, x: Any) -> Any:
-        if sparse.issparse(x):  # no distance depends on the centring
-            return sparse.csr_matrix(x @ sparse.diags(1 / self._unit), dtype=np.float32)
-        return (x.reshape(len(x), -1) - self._mean) / self._unit
+        if self._mean is not None:
+            flat = x.reshape(len(x), -1)
+            marks = [
+                np.float32(size) * (flat[:, [at]] == code) for at, code, size in self.weighing.marks
+            ]
+            points = (flat - self._mean) * self._scales
+            return np.hstack([points, *marks]) if marks else points
+        x = sparse.csr_matrix(x, dtype=np.float32, copy=True)
+        x.data *= self._scales[x.indices] if self._scales.ndim else self._scales
+        return sparse.diags(1 / np.maximum(np.sqrt(_squares(x)), 1e-9)) @ x
 
     def _distances(self, points: Any) -> np.ndarray:
         products = points @ self._points.T
@@ -82,15 +128,52 @@ class Yardstick:
         return np.asarray(np.sqrt(np.maximum(squares - 2 * products, 0)))
 
 
-def _moments(x: Any) -> Tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and spread. That of a constant column is 0, whatever the rounding."""
-    if not sparse.issparse(x):
-        flat = x.reshape(len(x), -1)
-        return flat.mean(axis=0), flat.std(axis=0) * (np.ptp(flat, axis=0) > 0)
-    exact = sparse.csr_matrix(x, dtype=np.float64)
-    mean, square = (np.ravel(each.mean(axis=0)) for each in (exact, exact.multiply(exact)))
-    variance = square - mean**2
-    return mean, np.sqrt(np.where(variance > 1e-12 * square, variance, 0))
+def best_yardstick(x: Any, y: np.ndarray) -> Yardstick:
+    """For flat inputs: the one, of a few weighings of the columns, that predicts best."""
+    tried = (Yardstick(x[:CHOSEN_ON], y[:CHOSEN_ON], each) for each in _weighings(x, y))
+    best = next(tried)
+    for other in tried:  # a tie but for rounding goes to the first
+        best = other if other.error < best.error * (1 - 1e-4) else best
+    return best if len(y) <= CHOSEN_ON else Yardstick(x, y, best.weighing)
+
+
+def _weighings(x: Any, y: np.ndarray) -> Iterator[Weighing]:
+    if sparse.issparse(x):
+        yield _EVEN
+        uses = np.ravel((x != 0).sum(axis=0))
+        yield Weighing(1 + np.log(len(y) / (1 + uses)))  # rare words count more
+        return
+    flat = x.reshape(len(x), -1)
+    spread = flat.std(axis=0, dtype=np.float64) * (np.ptp(flat, axis=0) > 0)
+    standard = 1 / np.where(spread > 1e-20, spread, np.inf)  # less is a dead unit's rounding
+    yield Weighing(standard)
+    yield Weighing(1 / max(spread.max(), 1e-20))
+    relevance = np.array([relevance_of(column, y) for column in flat.T])
+    for power in (0.5, 0.25) if relevance.any() else ():
+        yield Weighing(standard * relevance**power)
+    # A column of a few whole numbers may hold the codes of categories, which have no order.
+    sizes, levels = (
+        relevance**0.25,
+        {at: np.unique(flat[:, at]) for at in np.flatnonzero(relevance)},
+    )
+    codes = [at for at, each in levels.items() if 2 < len(each) <= MOST_CODES and not any(each % 1)]
+    if 0 < len(codes) <= MOST_CODES:
+        marks = [(int(at), code, sizes[at]) for at in codes for code in levels[at]]
+        yield Weighing(standard * sizes * ~np.isin(np.arange(len(sizes)), codes), marks)
+
+
+def relevance_of(column: np.ndarray, y: np.ndarray) -> float:
+    """The chi-squared of its bins against the classes, beyond what luck gives."""
+    edges: List[Any] = list(np.unique(column)[:-1])
+    if len(edges) >= MOST_CODES:
+        edges = list(np.quantile(column, np.arange(1, BINS) / BINS))
+    counts = np.zeros((len(edges) + 1, y.max() + 1))
+    np.add.at(counts, (np.searchsorted(edges, column), y), 1)
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(y)
+    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+    excess = ((counts - expected) ** 2 / expected).sum() - freedom - LUCK * np.sqrt(2 * freedom)
+    return float(excess) if freedom and excess > 0 else 0.0
 
 
 def _squares(points: Any) -> np.ndarray:

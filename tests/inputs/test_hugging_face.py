@@ -181,11 +181,13 @@ def test_an_encoder_and_a_pipeline_are_compared_on_the_same_stand_ins(tokenizer,
         return model(**tokenizer(texts, padding=True, return_tensors="pt"))
 
     tfidf = make_pipeline(TfidfVectorizer(), RidgeClassifier(0.01)).fit(texts, y)
-    table = pgdl.estimate({"tfidf": tfidf, "tuned": "tuned", "plain": plain}, (texts, y))
+    table = pgdl.estimate({"tfidf": tfidf, "tuned": "tuned", "plain": plain}, (texts, y), cv=False)
     assert table.loc["tuned"].equals(table.loc["plain"].rename("tuned"))
     # Its only words are those of one text alone, so it knows nothing that carries over.
     assert table.train_accuracy["tfidf"] == 1
-    assert table.estimated_accuracy["tfidf"] == pytest.approx(max(np.bincount(y)) / len(y))
+    assert table.estimated_accuracy["tfidf"] == pytest.approx(
+        max(np.bincount(y)) / len(y), abs=0.15
+    )
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

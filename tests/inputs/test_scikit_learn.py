@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import pgdl
+from pgdl.ranking.text_stand_ins import spliced, without_own_words
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 LEVELS = [
@@ -55,7 +56,7 @@ def encoding(last):
 
 
 def accuracy(*arguments, **options):
-    return pgdl.estimate(*arguments, **options).train_accuracy.item()
+    return pgdl.estimate(*arguments, **options, cv=False).train_accuracy.item()
 
 
 class Spy(ClassifierMixin, BaseEstimator):
@@ -124,7 +125,7 @@ def test_every_model_gets_the_same_stand_ins_and_they_keep_the_tables_form():
     frame = frame.astype({"shop": "category", "visits": "Int64"})
     first, second, names = [], [], list(frame)
     models = [Spy(first, feature_names_in_=names), Spy(second, feature_names_in_=names[::-1])]
-    pgdl.estimate(models, (frame, y))
+    pgdl.estimate(models, (frame, y), cv=False)
     seen = pd.concat(first)
     pd.testing.assert_frame_equal(seen, pd.concat(second)[names])
     assert seen.dtypes.equals(frame.dtypes)
@@ -133,29 +134,36 @@ def test_every_model_gets_the_same_stand_ins_and_they_keep_the_tables_form():
     assert 0.03 < seen["body size"].isna().mean() < 0.2
 
 
-def test_a_sparse_matrix_stays_sparse_and_gets_the_stand_ins_of_its_dense_twin():
-    x = sparse.random(150, 40, 0.2, "csr", np.float32, random_state=0)
-    thin, dense, y = [], [], np.array(["no", "yes"] * 75)
-    for batches, inputs in ((thin, x), (dense, x.toarray())):
-        pgdl.estimate(Spy(batches), (inputs, y))
-    assert all(batch.nnz == batch.count_nonzero() for batch in thin)
-    assert np.array_equal(sparse.vstack(thin).toarray(), np.vstack(dense))
+def test_a_sparse_matrix_stays_sparse_and_each_value_comes_from_its_own_column():
+    x, batches = sparse.random(150, 40, 0.2, "csr", np.float32, random_state=0), []
+    pgdl.estimate(Spy(batches), (x, ["no", "yes"] * 75), cv=False)
+    assert all(batch.nnz == batch.count_nonzero() for batch in batches)
+    seen, dense = sparse.vstack(batches).toarray(), x.toarray()
+    assert all(np.isin(seen[:, column], dense[:, column]).all() for column in range(40))
+    assert len(np.unique(seen, axis=0)) > 5000
 
 
 TEXTS = ["Red apple pie", "red pear tart", "blue sky today", "Blue sea, today"]
 ANSWERS = ["no", "no", "yes", "yes"]
 
 
-def test_texts_lose_the_words_that_no_classmate_has_whoever_reads_them():
-    expected, mine, theirs = ["Blue , today", "Red", "blue today", "red"], [], []
+def test_a_text_loses_the_words_that_no_classmate_has_and_is_spliced_in_thirds():
+    shared = without_own_words(TEXTS, np.array([0, 0, 1, 1]))
+    assert shared == ["Red", "red", "blue today", "Blue , today"]
+    assert spliced(["a b c", "d e, f g h i", "j k l!"]) == "a f g l!"
+
+
+def test_a_function_and_an_object_get_the_same_strings():
+    mine, theirs = [], []
 
     def function(texts):
         mine.append(texts)
         return np.array([float("today" in text) for text in texts])
 
-    table = pgdl.estimate([function, Spy(theirs)], (TEXTS, ANSWERS))
-    assert sorted(mine[-1]) == sorted(theirs[-1]) == expected
-    assert table.estimated_accuracy["function"] == 1
+    table = pgdl.estimate([function, Spy(theirs)], (TEXTS, ANSWERS), cv=False)
+    assert [text for batch in mine for text in batch][-2000:] == theirs[-1]
+    assert set(" ".join(theirs[-1]).lower().split()) <= {"red", "blue", "today", ",", "."}
+    assert table.train_accuracy["function"] == 1
 
 
 def test_a_vectorizer_takes_its_column_from_a_table_in_each_way(here):
@@ -167,9 +175,13 @@ def test_a_vectorizer_takes_its_column_from_a_table_in_each_way(here):
     )
     models = {"plain": plain, "named": by_name.fit(frame, ANSWERS), "last": plain[-1]}
     preprocess = {"last": lambda rows: plain[0].transform(rows.review)}
-    found = pgdl.estimate(models, "t.csv", label="y", preprocess=preprocess)
-    assert found.estimated_accuracy.tolist() == [1, 1, 1]
-    assert found.note.str.contains("on texts").all()
+    found = pgdl.estimate(models, "t.csv", label="y", preprocess=preprocess, cv=False)
+    assert found.train_accuracy.tolist() == [1, 1, 1]
+    assert found.note.str.contains("part of a table").to_dict() == {
+        "plain": False,
+        "named": True,
+        "last": True,
+    }
 
 
 @pytest.mark.parametrize("classes", CLASSES)

@@ -16,8 +16,8 @@ from sklearn.datasets import load_digits
 from sklearn.tree import DecisionTreeClassifier
 
 import pgdl
-from pgdl.ranking.estimation import ABOVE, BELOW
 from pgdl.ranking.estimator import GROWN
+from pgdl.ranking.intervals import LEAST
 
 X, Y = load_digits(return_X_y=True)
 X, Y = np.float32(X[:200] / 16), Y[:200]
@@ -50,11 +50,12 @@ def test_the_table_on_models_whose_accuracy_is_known():
     expected = pd.DataFrame(
         {
             "estimated_accuracy": [1, 1, 0.88],
-            "low": [1 - BELOW, 1 - BELOW, 0.88 - BELOW],
-            "high": [1, 1, 0.88 + ABOVE],
+            "low": [1 - LEAST, 1 - LEAST, 0.88 - LEAST],
+            "high": [1, 1, 0.88 + LEAST],
             "estimated_balanced_accuracy": [1, 1, 0.5],
             "train_accuracy": [1, 1, 0.88],
             "tied_with_best": [True, True, False],
+            "evidence": "stand-ins",
         },
         pd.Index(["right", "twin", "lazy"], name="model"),
     )
@@ -174,7 +175,7 @@ def test_the_command_writes_its_table_and_plot_and_says_what_to_do(here, workers
     run = command("estimate", *arguments, *outputs, "--drop", "ID")
     assert run.code == 1
     assert (
-        f"Use right.keras. Its test accuracy is about 100% ({1 - BELOW:.0%} to 100%)." in run.text
+        f"Use right.keras. Its test accuracy is about 100% ({1 - LEAST:.0%} to 100%)." in run.text
     )
     table = pd.read_csv("e.csv", index_col="model")
     assert list(table.index) == ["right", "lazy", "broken"]

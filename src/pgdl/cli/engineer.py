@@ -51,8 +51,10 @@ def estimate(
     from pgdl.inputs.data.files import is_task
     from pgdl.inputs.models.opening import is_for_keras, named
     from pgdl.ranking.bench import Bench, Options, pass_on
-    from pgdl.ranking.estimation import advice, fill_estimates, table_of
+    from pgdl.ranking.cross_validation import Folds
+    from pgdl.ranking.estimation import fill_estimate
     from pgdl.ranking.row import warnings_for
+    from pgdl.ranking.verdict import advice, settled, table_of
     from pgdl.running.pool import Pool
     from pgdl.support.sheets import write_frame
 
@@ -61,11 +63,11 @@ def estimate(
     _require_new("--out", out, [data, *models])
     _require_new("--plot", plot, [data, *models, *filter(None, [out])])
     bench = Bench(data, Options(label, drop or (), preprocess, divide_by, kind, build, seed))
-    job = functools.partial(fill_estimates, balanced=balanced)
+    job = functools.partial(fill_estimate, balanced=balanced, folds=Folds())
     needs_keras = any(map(is_for_keras, models)) or is_task(data)
     with screen.running(Pool(workers, timeout, scheduler, tensorflow=needs_keras)) as runner:
         advance = runner.display.bar("estimating", len(models))
-        rows = bench.rows(named(models), job, advance, pool=runner.pool)
+        rows = settled(bench.rows(named(models), job, advance, pool=runner.pool))
     pass_on(rows)
     table = table_of(rows, balanced)
     screen.warn_some("warning", list(warnings_for(rows)))

@@ -1,8 +1,6 @@
 """The one loop over a user's models, whatever is asked of each."""
 
-import contextlib
 import functools
-import random
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,7 +18,9 @@ from pgdl.inputs.models.preparation import Preparation
 from pgdl.ranking.row import Failure, Row, warnings_for
 from pgdl.running.pool import Pool
 from pgdl.support.notes import FOR_PROGRAMMERS, Heard, listening
+from pgdl.support.randomness import seeded
 from pgdl_measures.entry import MAX_SEED, checked_seed
+from pgdl_measures.errors import Unreliable
 
 KINDS = ("images", "sequences")
 Job = Callable[[Classifier, Row], None]  # fills in a model's row
@@ -59,7 +59,7 @@ class Bench:
         self.options, self._heard = options.checked(), Heard([], [])
         label, drop, preprocess, *_, seed = self.options
         with listening(self._heard):
-            self._data = read_training_set(
+            self.data = read_training_set(
                 data, label, drop, seed, awaits_preprocess=preprocess is not None
             )
         self._path = data.absolute() if isinstance(data, Path) else None
@@ -90,13 +90,13 @@ class Bench:
 
     def _run(self, row: Row, models: Mapping[Any, Any], name: Any, job: Job, repeat: int) -> Row:
         options = self.options
-        with _random_state_kept(), row.noting():
+        seed = (options.seed + repeat) % (MAX_SEED + 1)
+        with seeded(seed), row.noting():  # Keras, for one, seeds each new layer from `random`
             preprocess = resolved(options.preprocess, "--preprocess")
             preprocess = preprocess.get(name) if isinstance(preprocess, Mapping) else preprocess
             preparation = Preparation(preprocess, options.divide_by, options.kind)
             model = open_model(models[name], resolved(options.build, "--build"))
-            seed = (options.seed + repeat) % (MAX_SEED + 1)
-            job(classifier_of(model, self._data, preparation, seed), row)
+            job(classifier_of(model, self.data, preparation, seed), row)
         return row
 
     def _run_on(self, pool: Pool, paths: Mapping[Any, Path], job: Job) -> Iterator[tuple[Any, Row]]:
@@ -127,7 +127,9 @@ def _in_worker(bench: tuple[Any, Options, Any], name: Any, path: Path, job: Job)
     opened = _workers_bench(*bench)
     row = opened._run(opened._new_row(), {name: path}, name, job, 0)
     # A warning of the user's or a library's own class may not survive the way back.
-    row.notes = [(Failure if isinstance(n, Failure) else UserWarning)(str(n)) for n in row.notes]
+    row.notes = [
+        (type(n) if type(n) in (Failure, Unreliable) else UserWarning)(str(n)) for n in row.notes
+    ]
     row.others = [UserWarning(str(o)) for o in row.others if not isinstance(o, FOR_PROGRAMMERS)]
     return row
 
@@ -136,12 +138,3 @@ def _in_worker(bench: tuple[Any, Options, Any], name: Any, path: Path, job: Job)
 def _workers_bench(path: Path, options: Options, run: Any) -> Bench:
     """One for each run in each worker, so that its models share their stand-ins."""
     return Bench(path, options)
-
-
-@contextlib.contextmanager
-def _random_state_kept() -> Iterator[None]:
-    state = random.getstate()  # Keras seeds each new layer from it
-    try:
-        yield
-    finally:
-        random.setstate(state)

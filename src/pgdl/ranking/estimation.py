@@ -2,30 +2,33 @@
 
 import functools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pgdl.contract.errors import listing
 from pgdl.inputs.data.training_set import InMemory
 from pgdl.inputs.models.classifier import Classifier
 from pgdl.inputs.models.opening import Build, named
+from pgdl.inputs.models.scikit_learn import ScikitClassifier
 from pgdl.ranking.bench import Bench, Options, pass_on
+from pgdl.ranking.cross_validation import Folds, cross_validated, folds_for
 from pgdl.ranking.diagnosis import examine, note_imbalance
-from pgdl.ranking.row import Row, warnings_for
+from pgdl.ranking.intervals import error_terms, stand_in_reach
+from pgdl.ranking.row import Estimate, Row, warnings_for
 from pgdl.ranking.stand_ins import exam_in_form, is_table_or_texts
-from pgdl.support.notes import note
+from pgdl.ranking.verdict import STAND_INS, settled, table_of
 from pgdl.support.progress import shown_progress
-from pgdl_measures.errors import Rounded
-from pgdl_measures.exam import by_class
+from pgdl_measures.errors import Rounded, Unreliable
+from pgdl_measures.exam import Exam, by_class
 from pgdl_measures.families.estimated_gap import accuracies_on, exam_of, gap_from
 
-PLAIN, BALANCED = "estimated_accuracy", "estimated_balanced_accuracy"
-# From the proving ground's development sets, as benchmarks/ground/score.py prints them.
-BELOW, ABOVE = 0.077, 0.086  # the 90% interval's reach
-CLEAR_LEAD = 0.03  # from which the higher estimate has the better model nine times in ten
+UNGROUPED = "stand-ins take no notice of groups, so the estimate is too high for new groups."
+KNOWS_MORE = (
+    "on texts, stand-ins show only what the training set's own words teach. A pretrained model "
+    "may know much more, so the estimate may be low, and its interval reaches higher."
+)
 
 
 def estimate(
@@ -40,34 +43,54 @@ def estimate(
     divide_by: float = 1.0,
     build: str | Build | None = None,
     kind: str | None = None,
+    cv: Any = 5,
+    groups: Any = None,
 ) -> pd.DataFrame:
     """Each model's test accuracy, estimated from its training set alone. The best comes first.
 
-    The arguments are those of `evaluate`. With `balanced`, the order and `tied_with_best` follow
-    the mean of the classes' accuracies. `low` and `high` are a 90% interval for the plain accuracy.
+    balanced: whether the order and `tied_with_best` follow the mean of the classes' accuracies.
+        `low` and `high` are always a 90% interval for the plain accuracy.
+    cv: for scikit-learn's objects, a number of folds, a splitter, or False to use stand-ins.
+    groups: each example's subject, or the name of that column. New data has other subjects.
+
+    The other arguments are those of `evaluate`.
     """
     sources = named(models)
     bench = Bench(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
+    job = functools.partial(
+        fill_estimate, balanced=balanced, folds=folds_for(bench, data, cv, groups)
+    )
     with shown_progress("estimating", len(sources)) as advance:
-        rows = bench.rows(sources, functools.partial(fill_estimates, balanced=balanced), advance)
+        rows = settled(bench.rows(sources, job, advance))
     pass_on(rows)
     for message in warnings_for(rows):
         warnings.warn(message, stacklevel=2)
     return table_of(rows, balanced)
 
 
-def fill_estimates(
+def fill_estimate(
     classifier: Classifier,
     row: Row,
     balanced: bool,
+    folds: Folds,
     is_examined: bool = True,
     is_young: bool = False,
 ) -> None:
-    """The training accuracy less `estimated_gap`, and the same with every class weighing alike."""
     warnings.simplefilter("ignore", Rounded)  # only the guesses count
-    recalled, y = classifier.training_guesses
+    y = classifier.training_guesses[1]
     if is_examined:
         examine(classifier, row, is_young)
+    row.estimate = cross_validated(classifier, folds)
+    if row.estimate is None:
+        row.estimate = _from_stand_ins(classifier)
+        if folds.groups is not None:
+            warnings.warn(UNGROUPED, Unreliable, stacklevel=1)
+    if not balanced:
+        note_imbalance(y)
+
+
+def sit_exam(classifier: Classifier) -> tuple[Exam, list[np.ndarray], int]:
+    """The exam, the guesses for its parents and each generation, and the training set's size."""
     if is_table_or_texts(classifier):
         assert isinstance(classifier.data, InMemory)
         exam, count = exam_in_form(classifier), len(classifier.data.labels.codes)
@@ -76,50 +99,31 @@ def fill_estimates(
         probe = classifier.guessing_probe
         exam, count = exam_of(probe), probe.count()
         guesses = [probe.logits(x).argmax(axis=1) for x, _ in exam.generations]
-    for name, accuracy in (
-        (PLAIN, np.mean(recalled == y)),
-        (BALANCED, by_class(recalled, y, np.unique(y)).mean()),
-    ):
-        found = accuracies_on(
-            exam, [recalled[: len(exam.labels)], *guesses], count, name == BALANCED
-        )
-        row.values[name].append(float(np.clip(accuracy - gap_from(found), 0, 1)))
-    for doubt in exam.doubts:
-        note(doubt)
-    if not balanced:
-        note_imbalance(y)
+    return exam, [classifier.training_guesses[0][: len(exam.labels)], *guesses], count
 
 
-def table_of(rows: Mapping[Any, Row], balanced: bool) -> pd.DataFrame:
-    key = BALANCED if balanced else PLAIN
-    names = sorted(rows, key=lambda name: np.nan_to_num(-rows[name].mean(key), nan=np.inf))
-    plain, even = (
-        np.array([rows[name].mean(each) for name in names]) for each in (PLAIN, BALANCED)
+def _from_stand_ins(classifier: Classifier) -> Estimate:
+    """The training accuracy less `estimated_gap`, and the same with every class weighing alike."""
+    (exam, guesses, count), (recalled, y) = sit_exam(classifier), classifier.training_guesses
+    training = np.mean(recalled == y), by_class(recalled, y, np.unique(y)).mean()
+    found = [accuracies_on(exam, guesses, count, balanced) for balanced in (False, True)]
+
+    def estimates(wrong_labels: float) -> tuple[float, float]:
+        gaps = [gap_from(each._replace(wrong_labels=wrong_labels)) for each in found]
+        plain, balanced = np.clip(np.subtract(training, gaps), 0, 1).tolist()
+        return plain, balanced
+
+    may_know_more = exam.is_of_words and not (
+        isinstance(classifier, ScikitClassifier) and classifier.counts_words
     )
-    table = pd.DataFrame(
-        {
-            PLAIN: plain,
-            "low": np.maximum(plain - BELOW, 0),
-            "high": np.minimum(plain + ABOVE, 1),
-            BALANCED: even,
-            "train_accuracy": [rows[name].accuracy for name in names],
-        },
-        pd.Index(names, name="model", tupleize_cols=False),
-    )
-    table["tied_with_best"] = table[key] > table[key].max() - CLEAR_LEAD
-    if any(row.notes for row in rows.values()):
-        table["note"] = [rows[name].text() for name in names]
-    return table
-
-
-def advice(table: pd.DataFrame, balanced: bool) -> str:
-    best, (name, *tied) = table.iloc[0], map(str, table.index[table.tied_with_best])
-    accuracy = f"test accuracy is about {best[PLAIN]:.0%} ({best.low:.0%} to {best.high:.0%})"
-    if balanced:
-        accuracy = f"balanced accuracy is about {best[BALANCED]:.0%}, and its {accuracy}"
-    if not tied:
-        return f"Use {name}. Its {accuracy}."
-    return (
-        f"Use {name}. Its {accuracy}. The estimate cannot tell it from {listing(tied)}, so take "
-        "the smallest or quickest of them if that matters, or settle it with a validation set."
+    for doubt in [*exam.doubts, *[UserWarning(KNOWS_MORE)] * may_know_more]:
+        warnings.warn(doubt, stacklevel=1)
+    labels = exam.generations[0].labels
+    return Estimate(
+        *estimates(exam.wrong_labels),
+        *stand_in_reach(found[0], exam.is_of_words, may_know_more),
+        STAND_INS,
+        error_terms(guesses[1] == labels, labels),
+        exam.wrong_labels,
+        estimates(0),
     )

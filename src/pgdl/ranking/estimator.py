@@ -9,7 +9,9 @@ from pgdl.contract.errors import PgdlError
 from pgdl.contract.startup import import_quietly
 from pgdl.inputs.models.opening import Build
 from pgdl.ranking.bench import Bench, Options
-from pgdl.ranking.estimation import BALANCED, PLAIN, fill_estimates
+from pgdl.ranking.cross_validation import folds_for
+from pgdl.ranking.estimation import fill_estimate
+from pgdl.ranking.verdict import BALANCED, PLAIN, settled
 from pgdl_measures.errors import NotFinite
 
 GROWN = 10  # calls, by which a model should have left chance behind
@@ -33,10 +35,13 @@ class Estimator:
         divide_by: float = 1.0,
         build: str | Build | None = None,
         kind: str | None = None,
+        cv: Any = 5,
+        groups: Any = None,
     ) -> None:
         if isinstance(preprocess, Mapping):
             raise PgdlError("an Estimator's models have no names. Give it a single preprocess.")
         self._bench = Bench(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
+        self._folds = folds_for(self._bench, data, cv, groups)
         self._balanced, self._calls = balanced, 0
         self._said: set[str] = set()
 
@@ -59,18 +64,20 @@ class Estimator:
     def _estimates(self, model: Any) -> dict[str, float]:
         self._calls += 1
         job = functools.partial(
-            fill_estimates,
+            fill_estimate,
+            folds=self._folds,
             balanced=self._balanced,
             is_examined=self._calls in (1, GROWN),
             is_young=self._calls < GROWN,
         )
-        (row,) = self._bench.rows({"model": model}, job).values()
-        found = {name: row.mean(name) for name in (PLAIN, BALANCED)}
+        (row,) = settled(self._bench.rows({"model": model}, job)).values()
+        found = dict(
+            zip((PLAIN, BALANCED), row.estimate[:2] if row.estimate else (0.0, 0.0), strict=True)
+        )
         for note in (*row.others, *row.notes):
             if isinstance(
                 note.__cause__, NotFinite
             ):  # such a run should lose, and not end a search
-                found = dict.fromkeys(found, 0.0)
                 note = UserWarning("the model's outputs are NaN or infinite, so its estimate is 0.")
             elif note.__cause__:
                 raise note.__cause__

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from pgdl.contract.files import replacing
-from pgdl.ranking.estimation import BALANCED, PLAIN
+from pgdl.ranking.verdict import BALANCED, PLAIN
 
 MOST_MODELS, LONGEST_NAME = 60, 40
 

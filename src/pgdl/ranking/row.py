@@ -4,7 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,26 @@ class Failure(UserWarning):
     """The note of a model that could not be read or run."""
 
 
+class Estimate(NamedTuple):
+    plain: float
+    balanced: float  # the mean of the classes' accuracies
+    below: float  # how far the 90% interval for `plain` reaches
+    above: float
+    evidence: str
+    # Each example's term in the two accuracies' errors, (2, examples). Rows of one evidence share
+    # their examples, so the noise of a difference is that of the terms' differences.
+    terms: np.ndarray
+    wrong_labels: float = 0.0
+    as_labelled: tuple[float, float] = (np.nan, np.nan)  # the two, if wrong labels count as right
+
+
 @dataclass
 class Row:
     values: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # by seed
     accuracy: float = np.nan
     notes: list[Warning] = field(default_factory=list)
     others: list[Warning] = field(default_factory=list)  # which are passed on, but are no notes
+    estimate: Estimate | None = None
     is_dead: bool = False  # it predicts one class for everything
     is_constant: bool = False  # and even its logits never change, so there is nothing to measure
 

@@ -1,8 +1,6 @@
-"""The estimate's stand-ins for a table or for texts, made in that form."""
+"""The estimate's stand-ins for a table, made in that form, and each model's exam."""
 
 import functools
-import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,16 +9,16 @@ import pandas as pd
 from scipy import sparse
 
 from pgdl.inputs.data.labels import Numbers
-from pgdl.inputs.data.training_set import WORD, InMemory, Table, Texts
+from pgdl.inputs.data.training_set import InMemory, Table, Texts
 from pgdl.inputs.models.classifier import Classifier
-from pgdl_measures.exam import PARENTS, SAMPLES, Exam, flat_exam, judged_by, text_exam
+from pgdl.ranking.text_stand_ins import text_exam, without_own_words
+from pgdl_measures.exam import PARENTS, SAMPLES, Exam, flat_exam, judged_by, unjudged_exam
 from pgdl_measures.perturbations import KEPT_FLOATS, Lazy
 from pgdl_measures.probe import named_rng
 from pgdl_measures.stand_ins import Crossing, crossed
-from pgdl_measures.yardstick import Yardstick
+from pgdl_measures.yardstick import best_yardstick
 
 MOST_LEVELS = 100  # of a category, that the yardstick tells apart
-_SPACED_WORD = re.compile(rf"({WORD.pattern}) ?")
 
 
 def is_table_or_texts(classifier: Classifier) -> bool:
@@ -49,31 +47,32 @@ def exam_in_form(classifier: Classifier) -> Exam:
         exam = common
         if reads_prose:  # which the yardstick cannot read
             count, (first, _) = len(exam.labels), exam.generations
-            exam = text_exam(range(count), exam.labels, first.inputs[:count])
+            exam = unjudged_exam(range(count), exam.labels, first.inputs[:count])
         if source is not data:
             exam = _preprocessed(exam, preprocess)
-        if not (exam.yardstick and isinstance(data, Table)):
+        if not (exam.yardstick and isinstance(data, Table) and isinstance(source, Table)):
             return exam
         if source is data and len(columns) in (0, data.inputs.shape[1]):
             return exam
         parents = data.sample(PARENTS, seed)[0]
         as_numbers = _encoder(parents, data.word_columns, columns)
         x = as_numbers(parents)
-        return judged_by(Yardstick(x, exam.labels, standardised=True), x, exam, as_numbers)
+        return judged_by(
+            best_yardstick(x, exam.labels), x, exam.labels, exam.generations, as_numbers
+        )
 
     return data.cached("model's exam", (seed, numbers, reads_prose, columns), adapted)
 
 
 def _common_exam(data: InMemory, seed: int, numbers: Numbers) -> Exam:
     parents, codes = data.sample(PARENTS, seed)
-    y = np.array(numbers)[codes]
+    y, rng = np.array(numbers)[codes], named_rng(seed, "estimated_gap")
     if not isinstance(data, Table):
-        return text_exam(list(parents), y, _without_own_words(parents, y))
+        return text_exam(parents, y, rng)
     cross: Any = _crossed_matrix if sparse.issparse(parents) else crossed
     if isinstance(parents, pd.DataFrame):
-        prose = {p: _without_own_words(parents.iloc[:, p], y) for p in data.prose_columns}
+        prose = {p: without_own_words(parents.iloc[:, p], y) for p in data.prose_columns}
         cross = functools.partial(_crossed_frame, prose=prose)
-    rng = named_rng(seed, "estimated_gap")
     return flat_exam(parents, y, rng, SAMPLES, cross, _encoder(parents, data.word_columns))
 
 
@@ -155,26 +154,3 @@ def _encoder(parents: Any, words: list[int], columns: Sequence[int] = ()) -> Cal
         return np.ascontiguousarray(np.hstack([filled, np.isnan(found[:, has_blanks]), *marks]))
 
     return encode
-
-
-def _without_own_words(texts: Any, y: np.ndarray) -> Any:
-    """Each text, or pair of them, without the words that no classmate has."""
-
-    def parts(text: Any) -> tuple[str, ...]:
-        return text if isinstance(text, tuple) else (text,) if isinstance(text, str) else ()
-
-    words = (set(map(str.casefold, WORD.findall(" ".join(parts(text))))) for text in texts)
-    uses = Counter((word, label) for each, label in zip(words, y, strict=True) for word in each)
-
-    def shared(text: Any, label: int) -> Any:
-        if not isinstance(text, str):  # a pair, or a blank
-            return tuple(shared(part, label) for part in text) if parts(text) else text
-        kept = _SPACED_WORD.sub(lambda word: word[0] * (uses[word[1].casefold(), label] > 1), text)
-        return kept.rstrip(" ") or "."  # a model need not take an empty text
-
-    found = list(map(shared, texts, y))
-    if isinstance(texts, pd.Series):
-        return pd.Series(
-            found, texts.index, texts.dtype if texts.dtype != "category" else None, texts.name
-        )
-    return np.array(found, texts.dtype) if isinstance(texts, np.ndarray) else found

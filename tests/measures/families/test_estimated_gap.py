@@ -8,10 +8,11 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
 import pgdl
 from pgdl_measures.stand_ins import Crossing, crossed, without_own_words
-from pgdl_measures.yardstick import RIDGE, Yardstick
+from pgdl_measures.yardstick import RIDGE, Weighing, Yardstick, best_yardstick, relevance_of
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 ORDER = np.random.RandomState(0).permutation(len(LABELS))
@@ -38,28 +39,29 @@ def test_the_yardstick_knows_what_it_would_guess_without_each_example():
         ridge = KernelRidge(alpha=RIDGE, kernel="precomputed")
         ridge.fit(kernel[rest][:, rest], targets[rest])
         expected.append((ridge.predict(kernel[[row]][:, rest]) + prior).argmax())
-    yardstick = Yardstick(x, y, standardised=False)
+    yardstick = Yardstick(x, y)
     assert list(yardstick.guesses_left_out()) == expected != list(y)
     assert list(yardstick.guesses(x)) == list(y)
+    assert list(yardstick.guesses(x, without=np.arange(60))) == expected
 
 
 def test_neighbours_are_of_any_class_and_take_no_notice_of_units():
     x = np.float32([[0, 0], [1, 1000], [0, 3000], [9, 0], [9, 3000]])
-    nearest = Yardstick(x, np.array([0, 1, 0, 1, 1]), standardised=True).neighbours(1)
+    nearest = Yardstick(x, np.array([0, 1, 0, 1, 1]), Weighing(1 / x.std(axis=0))).neighbours(1)
     assert nearest.ravel().tolist() == [1, 0, 1, 1, 2]
 
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.25])
 def test_the_share_of_wrong_labels_is_found(share):
     y = mislabelled(LABELS[:800], share)
-    found = Yardstick(DIGITS[:800], y, standardised=False).wrong_labels()
+    found = Yardstick(DIGITS[:800], y).wrong_labels()
     assert found == pytest.approx(np.mean(y != LABELS[:800]), abs=0.03 if share else 0)
 
 
 def test_classes_that_overlap_are_not_taken_for_wrong_labels():
     rng = np.random.RandomState(0)
     y = np.arange(1000) % 2
-    assert Yardstick(np.float32(rng.randn(1000, 4) + 0.6 * y[:, None]), y, True).wrong_labels() == 0
+    assert Yardstick(np.float32(rng.randn(1000, 4) + 0.6 * y[:, None]), y).wrong_labels() == 0
 
 
 def test_a_crossed_example_takes_a_third_from_each_parent():
@@ -136,3 +138,34 @@ def test_a_training_set_that_would_mislead_is_named(rows, message):
     model = LogisticRegression().fit(DIGITS[rows], LABELS[rows])
     with pytest.warns(UserWarning, match=message):
         estimate(model.predict_proba, DIGITS[rows], LABELS[rows])
+
+
+def test_a_columns_relevance_is_its_chi_squared_beyond_luck():
+    # Two codes that settle two even classes have a chi-squared of 100, with one degree of freedom.
+    y = np.arange(100) % 2
+    assert relevance_of(7.0 * y, y) == pytest.approx(100 - 1 - 2.5 * np.sqrt(2))
+    assert relevance_of(np.arange(100) // 2 % 2, y) == relevance_of(np.ones(100), y) == 0
+
+
+@pytest.mark.parametrize("scale", [1, 1e-33])
+def test_columns_of_noise_or_of_rounding_do_not_move_the_estimate(scale):
+    fitted = LogisticRegression(max_iter=500).fit(DIGITS[:500], LABELS[:500])
+    wide = np.hstack([DIGITS[:500], scale * np.random.RandomState(0).rand(500, 200)])
+    found = estimate(lambda x: fitted.predict_proba(x[:, :64]), wide, LABELS[:500])
+    assert found == pytest.approx(fitted.score(DIGITS[500:], LABELS[500:]), abs=0.03)
+
+
+def test_labels_with_no_signal_are_named_and_are_not_called_wrong():
+    rng = np.random.RandomState(0)
+    x, y = np.float32(rng.randn(600, 10)), rng.randint(2, size=600)
+    assert best_yardstick(DIGITS[:100], LABELS[:100]).finds_signal()
+    row = pgdl.evaluate(KNeighborsClassifier(1).fit(x, y), (x, y), "estimated_gap").iloc[0]
+    assert row.estimated_gap == pytest.approx(0.5, abs=0.06)
+    assert ("no signal" in row.note, "wrong" in row.note) == (True, False)
+
+
+def test_a_column_of_codes_is_read_without_their_order():
+    rng = np.random.RandomState(0)
+    x = np.float32(np.c_[rng.randint(10, size=500), rng.randn(500)])
+    y = 1 * (x[:, 1] + 1.5 * (-1) ** x[:, 0] * (x[:, 0] % 3) + x[:, 0] % 2 > 0.5)
+    assert [at for at, _, _ in best_yardstick(x, y).weighing.marks] == [0] * 10

@@ -1,9 +1,7 @@
 """A PyTorch Dataset or DataLoader as examples. A Hugging Face dataset reads like a Dataset."""
 
-import contextlib
 import copy
 import itertools
-import random
 import sys
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
@@ -23,6 +21,7 @@ from pgdl.inputs.data.batches import (
 )
 from pgdl.inputs.data.tokens import kept, tokenized_examples
 from pgdl.support.notes import note
+from pgdl.support.randomness import seeded
 from pgdl_measures.examples import Examples
 
 CHUNK = 64
@@ -46,7 +45,7 @@ def examples_from_loader(data: Any) -> Examples:
     yields_batches = hasattr(dataset, "on_epoch_end") or not hasattr(dataset, "__getitem__")
     is_stream = "IterableDataset" in [kind.__name__ for kind in type(dataset).__mro__]
     if hasattr(dataset, "on_epoch_end") and len(dataset):
-        with _seeded(0):
+        with seeded(0):
             if isinstance(batch := dataset[0], tuple) and len(batch) == 3:
                 note(WEIGHTS_IGNORED)
     if is_stream or yields_batches or (loader is not None and loader.batch_sampler is None):
@@ -66,14 +65,14 @@ def examples_from_loader(data: Any) -> Examples:
             yield collate([dataset[int(place)] for place in positions[rows[start : start + size]]])
 
     def fetch(rows: np.ndarray, seed: int = 0, size: int = CHUNK) -> Arrays:
-        with _seeded(seed):
+        with seeded(seed):
             x, y = zip(*(checked_arrays(*each, "data") for each in chunks(rows, size)), strict=True)
         if len({part.shape[1:] for part in x}) > 1:
             raise PgdlError(f"data: its batches differ in shape. {ONE_SHAPE}")
         return np.concatenate(x), np.concatenate(y)
 
     few = sampled_rows(len(positions), 32, 0)
-    with _seeded(0):
+    with seeded(0):
         if isinstance(next(chunks(few))[0], Mapping):
             return tokenized_examples(chunks(kept(len(positions))))
         is_ragged = (
@@ -102,7 +101,7 @@ def _sampled(loader: Any) -> np.ndarray:
         return np.flatnonzero(as_numpy(sampler.weights))
     if name == "SubsetRandomSampler":
         return np.unique(as_numpy(sampler.indices))
-    with _seeded(0):
+    with seeded(0):
         batches = itertools.islice(loader.batch_sampler, 10**6)
         positions = np.unique([int(place) for batch in batches for place in batch])
     if _is_shared(sampler, loader.batch_sampler) and len(positions) < len(loader.dataset):
@@ -139,7 +138,7 @@ def _streamed(data: Any, is_batched: bool) -> Examples:
         if getattr(data, "generator", None):  # which must not be advanced
             own = copy.copy(data)
             own.generator = None
-        with _seeded(next(turns)):
+        with seeded(next(turns)):
             items = (own[i] for i in range(len(own))) if hasattr(own, "on_epoch_end") else iter(own)
             groups = iter(lambda: list(itertools.islice(items, CHUNK)), [])
             pairs = map(split, items) if is_batched else map(_collated, groups)
@@ -149,19 +148,3 @@ def _streamed(data: Any, is_batched: bool) -> Examples:
     if _is_shared(data, getattr(data, "dataset", None)):
         note(ONE_SHARE)
     return examples_of_stream(batches)
-
-
-@contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """So that random transforms repeat, and the caller's random streams stay where they were."""
-    torch, states = sys.modules.get("torch"), (random.getstate(), np.random.get_state())  # noqa: NPY002
-    with torch.random.fork_rng([]) if torch else contextlib.nullcontext():
-        if torch:
-            torch.default_generator.manual_seed(seed)
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])  # noqa: NPY002

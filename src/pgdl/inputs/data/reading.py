@@ -35,7 +35,7 @@ def read_training_set(
     if isinstance(data, pd.DataFrame):
         if label is None:
             raise PgdlError("data: for a DataFrame, name the column of labels with label=.")
-        data = data.drop(columns=_column(data, label)), data[_column(data, label)]
+        data = data.drop(columns=column_named(data, label)), data[column_named(data, label)]
     if _has_weights(data):
         note(WEIGHTS_IGNORED)
         data = data[:2]
@@ -46,7 +46,7 @@ def read_training_set(
         x, y = split(data)
         if isinstance(x, Mapping):
             return Streamed(text_examples(tokens_of(x), y), seed)
-        x = x.drop(columns=[_column(x, name) for name in drop]) if drop else x
+        x = x.drop(columns=[column_named(x, name) for name in drop]) if drop else x
         return in_memory(x, labels_of(y, "data"), awaits_preprocess=awaits_preprocess)
     if hasattr(data, "element_spec") or (isinstance(data, Path) and is_task(data)):
         import_quietly()
@@ -66,7 +66,7 @@ def read_training_set(
     )
 
 
-def _column(frame: pd.DataFrame, name: Any) -> Any:
+def column_named(frame: pd.DataFrame, name: Any) -> Any:
     """The frame's own spelling of a column's name."""
     alike = [column for column in frame if name_key(str(column)) == name_key(str(name))]
     if name not in frame and len(alike) != 1:

@@ -63,6 +63,7 @@ class InMemory(TrainingSet):
         self.inputs, self.labels = inputs, labels
         self.as_given = inputs  # as the user gave them, which may be a tensor or a list
         self.origin: Origin | None = None
+        self.unprepared: tuple[InMemory, Any] | None = None  # the user's set and `preprocess`
 
     def sample(self, size: int, seed: int) -> tuple[Any, np.ndarray]:
         """Inputs in their own form, and their classes' places in `labels.classes`."""

@@ -71,6 +71,7 @@ def preprocessed(data: InMemory, preprocess: Any) -> InMemory:
     after = in_memory(function(data.as_given), data.labels, "preprocess")
     if isinstance(after, Table) and _can_take_new_rows(function, data, after):
         after.origin = Origin(data, function)
+    after.unprepared = data, preprocess
     return after
 
 

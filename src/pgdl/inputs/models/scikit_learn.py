@@ -50,8 +50,8 @@ class ScikitClassifier(Classifier):
         self._width: int = getattr(self.estimator, "n_features_in_", 0)
         parts = [part for part, _ in parts_of(self.estimator)]
         self._is_network = any(hasattr(part, "module_") for part in parts)  # skorch's
-        reads_texts = not self._names and any(hasattr(part, "build_analyzer") for part in parts)
-        if reads_texts and isinstance(data, Table) and data.word_columns:
+        self.counts_words = any(hasattr(part, "build_analyzer") for part in parts)
+        if self.counts_words and not self._names and isinstance(data, Table) and data.word_columns:
             data = data.texts()
         super().__init__(model, data, preparation, seed)
 

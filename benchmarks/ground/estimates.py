@@ -1,0 +1,143 @@
+"""Judge `pgdl.estimate` and its intervals, by cross-validation and by stand-ins, against rivals.
+
+Each model's guesses on the stand-ins and in the folds are kept, so after a change to the formula or
+the intervals a run is quick. Remove `outputs/` after a change to the stand-ins or the yardstick.
+"""
+
+import argparse
+import pickle
+import warnings
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from mixed import MIXED, Problem, problem
+from score import DRAWS, loss, own_set
+from sets import SETS, brief, tabular
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+import pgdl
+from pgdl.contract.files import replacing
+from pgdl.ranking import cross_validation, estimation
+
+QUICK = [name for name, each in SETS.items() if each.train in (tabular, brief)]
+SEALED = [n for n in MIXED if MIXED[n].sealed == "estimate"] + [n for n in QUICK if SETS[n].sealed]
+DEVELOPMENT = [n for n in MIXED if not MIXED[n].sealed] + [n for n in QUICK if not SETS[n].sealed]
+RELEASED_WIDTH = 0.077, 0.086
+
+
+class Outputs:
+    """What a function of the kit returned for each model, recorded once and then replayed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.kept = pickle.loads(path.read_bytes()) if path.exists() else {}
+
+    def replaying(self, owner: Any, name: str, job: str, slim: Any = lambda found: found) -> Any:
+        real, calls = getattr(owner, name), iter(range(10**6))
+
+        def call(*arguments: Any) -> Any:
+            if (key := (name, job, next(calls))) not in self.kept:
+                self.kept[key] = slim(real(*arguments))
+            return self.kept[key]
+
+        return mock.patch.object(owner, name, call)
+
+    def save(self) -> None:
+        with replacing(self._path) as scratch:
+            scratch.write_bytes(pickle.dumps(self.kept))
+
+
+def without_inputs(sat: Any) -> Any:
+    exam, *rest = sat
+    return exam._replace(generations=[g._replace(inputs=None) for g in exam.generations]), *rest
+
+
+def problem_of(name: str, home: Path) -> Problem:
+    if name in MIXED:
+        return problem(name, home)
+    models, (x, y), hits = own_set(name, home)
+    return Problem(models, x.cpu().numpy(), y.cpu().numpy(), hits, {})
+
+
+def judged(name: str, home: Path) -> pd.DataFrame:
+    """A row for each model and method, with its estimate, its interval and the truth."""
+    outputs = Outputs(home / "outputs" / f"{name}.pickle")
+    models, x, y, hits, preprocess = problem_of(name, home)
+    truth = pd.Series(hits.mean(axis=1), list(models))
+    objects = {key: model for key, model in models.items() if hasattr(model, "get_params")}
+    tables = {}
+    for method, cv in {"stand-ins": False, **({"as given": 5} if objects else {})}.items():
+        with (
+            outputs.replaying(estimation, "sit_exam", method, without_inputs),
+            outputs.replaying(cross_validation, "_out_of_fold", method),
+        ):
+            tables[method] = pgdl.estimate(models, (x, y), preprocess=preprocess or None, cv=cv)
+    first, column = tables["stand-ins"], "estimated_accuracy"
+    tables["training accuracy"] = first[["train_accuracy"]].set_axis([column], axis=1)
+    if objects:
+        if "plain" not in outputs.kept:
+            folds = StratifiedKFold(5, shuffle=True, random_state=1)
+            outputs.kept["plain"] = {
+                k: cross_val_score(m, x, y, cv=folds).mean() for k, m in objects.items()
+            }
+        tables["plain 5-fold"] = pd.DataFrame({column: outputs.kept["plain"]})
+        tables["objects"] = tables["as given"].loc[list(objects)]
+    rng = np.random.RandomState(0)
+    for size in (50, 100, 300):
+        draws = (hits[:, rng.randint(hits.shape[1], size=size)].mean(axis=1) for _ in range(DRAWS))
+        frames = (
+            pd.DataFrame({column: each, "draw": n}, truth.index) for n, each in enumerate(draws)
+        )
+        tables[f"{size} validation labels"] = pd.concat(frames)
+    outputs.save()
+    rows = pd.concat(tables, names=["method", "model"]).reset_index().fillna({"draw": 0})
+    return rows.assign(set=name, truth=truth[rows.model].to_numpy())
+
+
+def report(rows: pd.DataFrame) -> None:
+    estimate = rows.estimated_accuracy
+    rows = rows.assign(
+        error=100 * (estimate - rows.truth).abs(),
+        bias=100 * (estimate - rows.truth),
+        cover=(100.0 * rows.truth.between(rows.low, rows.high)).where(rows.low.notna()),
+        width=100 * (rows.high - rows.low),
+        fixed_width=100
+        * ((estimate + RELEASED_WIDTH[1]).clip(0, 1) - (estimate - RELEASED_WIDTH[0]).clip(0, 1)),
+    )
+    draws = rows.groupby(["method", "set", "draw"], sort=False)[["estimated_accuracy", "truth"]]
+    lost = draws.apply(lambda each: loss(*each.to_numpy().T)).groupby(["method", "set"]).mean()
+    means = ["error", "bias", "cover", "width", "fixed_width"]
+    sets = rows.groupby(["method", "set"], sort=False)[means].mean().assign(loss=lost)
+    print(
+        sets.loc[sets.index.get_level_values(0).isin(["stand-ins", "as given"])]
+        .round(1)
+        .to_string()
+    )
+    summary = sets.groupby("method", sort=False).agg(
+        sets=("loss", "size"), loss=("loss", "mean"), worst=("loss", "max"), error=("error", "mean")
+    )
+    print(summary.round(2).to_string())
+    own = rows[rows.method.isin(["stand-ins", "as given"])].drop_duplicates(
+        ["set", "model", "evidence"]
+    )
+    by_set = own.groupby(["evidence", "set"]).cover.mean()
+    intervals = own.groupby("evidence")[["cover", "width", "fixed_width"]].mean()
+    print(
+        intervals.assign(sets_under_60=(by_set < 60).groupby("evidence").sum()).round(1).to_string()
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", help="[default: the development sets]")
+    parser.add_argument("--sealed", action="store_true", help="those instead; only when frozen")
+    parser.add_argument("--home", type=Path, default=Path("out/ground"), help="holds data/")
+    arguments = parser.parse_args()
+    names = arguments.sets or (SEALED if arguments.sealed else DEVELOPMENT)
+    with warnings.catch_warnings(action="ignore"):
+        table = pd.concat([judged(name, arguments.home) for name in names], ignore_index=True)
+    table.to_pickle(arguments.home / "estimates.pickle")
+    report(table)

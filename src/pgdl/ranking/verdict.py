@@ -1,0 +1,93 @@
+"""The rows' estimates as one table, with its ties and its closing sentence."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgdl.contract.errors import listing
+from pgdl.ranking.intervals import WIDE, Z
+from pgdl.ranking.row import Estimate, Row
+from pgdl_measures.errors import Unreliable
+from pgdl_measures.exam import wrong_labels_note
+
+PLAIN, BALANCED = "estimated_accuracy", "estimated_balanced_accuracy"
+STAND_INS, FOLDS = "stand-ins", "cross-validation"
+# Beyond the examples' noise: for the stand-ins' own error, and for the seed's choice of folds.
+CLEAR_LEAD = {STAND_INS: 0.03, FOLDS: 0.01}
+TOO_WIDE = 0.25  # an interval with which no winner is named
+_NONE = Estimate(np.nan, np.nan, np.nan, np.nan, "", np.empty((2, 0)))
+
+
+def settled(rows: dict[Any, Row]) -> dict[Any, Row]:
+    """With one meaning for all the estimates, and a wide interval for each that is unreliable."""
+    has_folds = any(row.estimate and row.estimate.evidence == FOLDS for row in rows.values())
+    for row in rows.values():
+        if (found := row.estimate) and found.wrong_labels:
+            text = wrong_labels_note(found.wrong_labels)
+            if has_folds:  # which can only judge by the labels as they are
+                found = found._replace(plain=found.as_labelled[0], balanced=found.as_labelled[1])
+                text = (
+                    f"about {found.wrong_labels:.0%} of the labels seem to be wrong. Every "
+                    "estimate here is of the accuracy on a test set that is labelled alike."
+                )
+            row.notes.append(UserWarning(text))
+        if found and any(isinstance(note, Unreliable) for note in row.notes):
+            found = found._replace(below=max(found.below, WIDE), above=max(found.above, WIDE))
+        elif found and found.below + found.above >= TOO_WIDE:
+            row.notes.append(
+                UserWarning("its gap is large or its examples few, so its interval is wide.")
+            )
+        row.estimate = found
+    return rows
+
+
+def table_of(rows: Mapping[Any, Row], balanced: bool) -> pd.DataFrame:
+    found = {name: row.estimate or _NONE for name, row in rows.items()}
+    names = sorted(rows, key=lambda name: np.nan_to_num(-_key(found[name], balanced), nan=np.inf))
+    ranked = [found[name] for name in names]
+    columns = {
+        PLAIN: [each.plain for each in ranked],
+        "low": [np.maximum(each.plain - each.below, 0) for each in ranked],
+        "high": [np.minimum(each.plain + each.above, 1) for each in ranked],
+        BALANCED: [each.balanced for each in ranked],
+        "train_accuracy": [rows[name].accuracy for name in names],
+        "tied_with_best": [is_tied(ranked[0], each, balanced) for each in ranked],
+        "evidence": [each.evidence for each in ranked],
+    }
+    if any(row.notes for row in rows.values()):
+        columns["note"] = [rows[name].text() for name in names]
+    return pd.DataFrame(columns, pd.Index(names, name="model", tupleize_cols=False))
+
+
+def is_tied(best: Estimate, other: Estimate, balanced: bool) -> bool:
+    """Rows of one evidence share most of their error, so they part sooner than their intervals."""
+    lead = _key(best, balanced) - _key(other, balanced)
+    is_alike = best.evidence == other.evidence and best.terms.shape == other.terms.shape
+    if not is_alike or max(best.below, other.above) >= WIDE:
+        return bool(lead <= best.below + other.above)
+    noise = np.linalg.norm((best.terms - other.terms)[int(balanced)])
+    return bool(lead <= Z * noise + CLEAR_LEAD.get(best.evidence, 0))
+
+
+def advice(table: pd.DataFrame, balanced: bool) -> str:
+    best, (name, *tied) = table.iloc[0], map(str, table.index[table.tied_with_best])
+    accuracy = f"test accuracy is about {best[PLAIN]:.0%} ({best.low:.0%} to {best.high:.0%})"
+    if balanced:
+        accuracy = f"balanced accuracy is about {best[BALANCED]:.0%}, and its {accuracy}"
+    if best.high - best.low >= TOO_WIDE - 1e-9:
+        return (
+            "The estimate cannot tell which model is best here, or how accurate it is, for the "
+            "reasons above. Use a validation set."
+        )
+    if not tied:
+        return f"Use {name}. Its {accuracy}."
+    return (
+        f"Use {name}. Its {accuracy}. The estimate cannot tell it from {listing(tied)}, so take "
+        "the smallest or quickest of them if that matters, or settle it with a validation set."
+    )
+
+
+def _key(found: Estimate, balanced: bool) -> float:
+    return found.balanced if balanced else found.plain
