@@ -25,6 +25,7 @@ def estimates(probe: Probe) -> dict[str, float]:
     variants = {
         "whole": found,
         "no second generation": found._replace(further_drop=0),
+        "no teacher": found._replace(teacher_left_out=None),
         "no allowance for wrong labels": found._replace(wrong_labels=0),
         "the drop alone": method.Accuracies(found.training, found.stand_ins),
     }

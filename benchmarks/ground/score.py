@@ -5,7 +5,6 @@ results are kept as they arrive, so a stopped run goes on. Remove them after edi
 """
 
 import argparse
-import tomllib
 import warnings
 from pathlib import Path
 from typing import Any
@@ -23,9 +22,7 @@ from pgdl.contract.files import replacing
 VALIDATION_SIZES = np.array([30, 100, 300, 1000, 3000])
 DRAWS = 200
 RECIPES = {path.stem: path for path in Path(__file__).parents[2].glob("recipes/suite/*.toml")}
-SEALED = [name for name in SETS if SETS[name].sealed] + [
-    name for name, path in RECIPES.items() if tomllib.loads(path.read_text()).get("sealed")
-]
+SEALED = [name for name in SETS if SETS[name].sealed]
 
 
 def own_set(name: str, home: Path) -> tuple[Any, Any, np.ndarray]:

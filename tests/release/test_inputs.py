@@ -75,3 +75,12 @@ def test_a_zoo_numbers_a_sheets_classes_in_any_case_and_folders_as_they_sort(her
         Image.new("L", (1, 1), shade).save(here / "images" / name / "a.png")
     x, y = read_splits(here / "images", None, None)[0]
     assert dict(zip(x.ravel().tolist(), y.tolist(), strict=True)) == {2: 0, 0: 1, 1: 2}
+
+
+def test_the_estimate_with_a_teacher_keeps_its_value_and_its_interval():
+    x, y = load_digits(return_X_y=True)
+    model = LogisticRegression(C=0.01, max_iter=500).fit(x[:600] / 16, y[:600])
+    row = pgdl.estimate(model.predict_proba, (x[:600] / 16, y[:600])).iloc[0]
+    assert [row.low, row.estimated_accuracy, row.high] == pytest.approx(
+        [0.8828, 0.9168, 0.9508], abs=0.002
+    )

@@ -105,3 +105,13 @@ def test_its_recipe_resumes_from_its_training_record(here):
     weights = "input_data/small/model_0/weights.hdf5"
     unpack(STORED / "zoo.zip", here / "untouched")
     assert (here / "zoo" / weights).read_bytes() == (here / "untouched" / weights).read_bytes()
+
+
+# That of images is release a5012bb's. That of flat inputs is the method's as it was frozen.
+@pytest.mark.parametrize(
+    ("model", "pinned"), [("fashion_vgg/model_6", 0.30683), ("digits_dense/model_13", 0.08240)]
+)
+def test_estimated_gap_keeps_its_value(model, pinned):
+    folder = KIT / "sample_data/input_data" / model
+    probe = Probe(load_model(folder), load_dataset(folder.parent))
+    assert parse("estimated_gap").value(probe) == pytest.approx(pinned, abs=5e-4)
