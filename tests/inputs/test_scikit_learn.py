@@ -108,6 +108,7 @@ def test_a_booster_gets_its_categories_and_blanks_even_from_a_csv(here, library,
     frame.assign(y=y).to_csv("t.csv", index=False)
     tables = [pgdl.estimate(model, data, label="y") for data in (frame.assign(y=y), "t.csv")]
     assert [each.train_accuracy.item() for each in tables] == [model.score(frame, codes)] * 2
+    assert tables[0].estimated_accuracy.item() == tables[1].estimated_accuracy.item()
     row = pgdl.evaluate(model, "t.csv", "mixup", label="y").iloc[0]
     assert np.isnan(row.mixup)
     assert "do not apply" in row.note

@@ -19,6 +19,7 @@ from sklearn.model_selection import (
 )
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 import pgdl
@@ -134,6 +135,8 @@ def test_oversampling_is_named_for_folds_too():
     ("options", "message"),
     [
         ({"cv": 1}, "2 or more folds"),
+        ({"cv": iter([])}, "one or more splits"),
+        ({"cv": [([0, 1], [1, 2])]}, "both sides"),
         ({"groups": [1, 2]}, "each of the 400"),
         ({"groups": "a"}, "column"),
     ],
@@ -141,3 +144,44 @@ def test_oversampling_is_named_for_folds_too():
 def test_bad_folds_name_their_cause(options, message):
     with pytest.raises(pgdl.PgdlError, match=message):
         row_of(RidgeClassifier().fit(X, Y), **options)
+
+
+def test_a_fitted_step_inside_a_function_does_not_leak():
+    selector = SelectKBest(k=30).fit(NOISE, COINS)
+    for function in (selector.transform, lambda x: selector.transform(x)):
+        model = make_pipeline(FunctionTransformer(function), LogisticRegression()).fit(NOISE, COINS)
+        row = row_of(model, (NOISE, COINS))
+        assert row.evidence == "stand-ins"
+        assert "would keep what it has learned" in row.note
+    plain = make_pipeline(FunctionTransformer(np.tanh), RidgeClassifier()).fit(X, Y)
+    assert row_of(plain).evidence == "cross-validation"
+
+
+def test_a_checkpoint_is_never_read_or_overwritten(here):
+    skorch, torch = pytest.importorskip("skorch"), pytest.importorskip("torch")
+    shape = {"module__in_features": 64, "module__out_features": 10, "verbose": 0}
+    options = {"criterion": torch.nn.CrossEntropyLoss, "lr": 0.5, **shape}
+    x, saver = np.float32(X), skorch.callbacks.Checkpoint(dirname="saved")
+    models = {
+        name: skorch.NeuralNetClassifier(torch.nn.Linear, callbacks=each, **options).fit(x, Y)
+        for name, each in (("plain", []), ("saving", [saver]))
+    }
+    before = (here / "saved/params.pt").read_bytes()
+    table = pgdl.estimate(models, (x, Y))
+    assert table.evidence.to_dict() == {"plain": "cross-validation", "saving": "stand-ins"}
+    assert (here / "saved/params.pt").read_bytes() == before
+
+
+def test_groups_that_would_not_keep_alike_rows_together_are_named():
+    rows, groups = np.r_[:200, :200], np.arange(400) // 4
+    data = X[rows], Y[rows]
+    model = KNeighborsClassifier(1).fit(*data)
+    assert "copies" in row_of(model, data, groups=groups).note
+    assert "note" not in row_of(model, data, groups=rows)
+    search = GridSearchCV(model, {}, cv=GroupKFold(2)).fit(X, Y, groups=groups)
+    assert "Give groups=" in row_of(search).note
+
+
+def test_a_few_groups_that_agree_give_a_narrow_interval():
+    row = row_of(KNeighborsClassifier(1).fit(X, Y), groups=RNG.integers(5, size=400))
+    assert row.high - row.low < 0.06

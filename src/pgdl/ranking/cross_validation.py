@@ -1,22 +1,21 @@
-"""Cross-validating a scikit-learn object, with nothing that it learned left outside the folds."""
+"""Cross-validating a scikit-learn object."""
 
-import itertools
 import numbers
 import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from pgdl.contract.errors import PgdlError
 from pgdl.inputs.data.reading import column_named, read_training_set
 from pgdl.inputs.data.training_set import InMemory, Table, Texts, take
 from pgdl.inputs.models.classifier import Classifier
-from pgdl.inputs.models.fitted_columns import fitted_frame, parts_of
 from pgdl.inputs.models.scikit_learn import ScikitClassifier
 from pgdl.ranking.bench import Bench
 from pgdl.ranking.intervals import error_terms, folds_reach
+from pgdl.ranking.refitting import Unfit, require_alike, unfitted
 from pgdl.ranking.row import Estimate
 from pgdl.ranking.verdict import FOLDS
 from pgdl.support.notes import note, remark
@@ -25,17 +24,12 @@ from pgdl_measures.errors import Unreliable
 from pgdl_measures.exam import class_means, contents_of, copies_in
 
 COMPARED = 1000  # training examples, on which a refit must guess much as the model does
-STRAYING = 0.03  # beyond twice as often as two refits differ
 Splits = list[tuple[np.ndarray, np.ndarray]]
 
 
 class Folds(NamedTuple):
     cv: Any = False  # a number of folds, the user's own splits, or False
     groups: np.ndarray | None = None  # a code for each example
-
-
-class _Unfit(Exception):
-    """Why a model cannot be cross-validated."""
 
 
 def folds_for(bench: Bench, given: Any, cv: Any, groups: Any) -> Folds:
@@ -51,7 +45,8 @@ def folds_for(bench: Bench, given: Any, cv: Any, groups: Any) -> Folds:
         count = len(data.labels.codes) if isinstance(data, InMemory) else len(groups)
         if len(groups) != count or groups.min() < 0 or not groups.any():
             raise PgdlError(
-                f"groups: expected two or more, and one for each of the {count} examples."
+                f"groups: expected a column's name, or a group for each of the {count} examples, "
+                f"with two or more groups and no blanks."
             )
     if isinstance(cv, numbers.Number | str):
         if cv is not False and not (isinstance(cv, numbers.Integral) and int(cv) >= 2):
@@ -70,24 +65,17 @@ def cross_validated(classifier: Classifier, folds: Folds) -> Estimate | None:
         return None
     try:
         hits, tested, splits = _out_of_fold(classifier, data, folds)
-    except _Unfit as reason:
+    except Unfit as reason:
         note(f"it is not cross-validated, since {reason}. So its estimate rests on stand-ins.")
         return None
     if hasattr(classifier.estimator, "best_estimator_"):
         note("its search chose its settings on these same examples, so the estimate is optimistic.")
     groups, numbered = folds.groups, np.array(classifier.class_numbers)[data.labels.codes]
-    if groups is None:
-        for doubt in _copies(data, numbered):
-            warnings.warn(doubt, stacklevel=1)
-    elif any(np.isin(groups[test], groups[train]).any() for train, test in splits):
-        warnings.warn(
-            "cv puts one group on both sides, so the estimate is too high for new groups.",
-            Unreliable,
-            1,
-        )
+    for doubt in _doubts(classifier.estimator, data, numbered, groups, splits):
+        warnings.warn(doubt, stacklevel=1)
     y, (recalled, labels) = numbered[tested], classifier.training_guesses
-    terms = error_terms(hits, y, None if groups is None else groups[tested])
-    reach = folds_reach(hits.mean(), np.mean(recalled == labels), terms)
+    terms = error_terms(hits, y, None if groups is None else pd.factorize(groups[tested])[0])
+    reach = folds_reach(hits.mean(), np.mean(recalled == labels), terms, len(hits))
     return Estimate(hits.mean(), class_means(hits, y, np.unique(y)).mean(), *reach, FOLDS, terms)
 
 
@@ -103,11 +91,11 @@ def _out_of_fold(
     rows = np.unique(np.linspace(0, len(y) - 1, COMPARED).astype(int))
     right, tests, refits = np.zeros(len(y)), np.zeros(len(y)), []
     try:
-        learner, x = _unfitted(classifier, data)
+        learner, x = unfitted(classifier, data)
         splits = (
             folds.cv
             if isinstance(folds.cv, list)
-            else _splits(_splitter(folds, classifier.seed), data, folds.groups)
+            else _splits(_splitter(folds, data.labels.codes, classifier.seed), data, folds.groups)
         )
         with shown_progress("cross-validating", len(splits)) as advance:
             for train, test in splits:
@@ -117,69 +105,22 @@ def _out_of_fold(
                 np.add.at(tests, test, 1)
                 refits.append((np.ravel(refit.predict(take(x, rows))), np.isin(rows, train)))
                 advance()
-    except _Unfit:
+    except Unfit:
         raise
     except Exception as error:  # a fit can fail in any way
         cause = " ".join(str(error).split()[:30]).rstrip(".")
-        raise _Unfit(f"fitting it again failed with {type(error).__name__}: {cause}") from None
+        raise Unfit(f"fitting it again failed with {type(error).__name__}: {cause}") from None
     own = np.ravel(classifier.estimator.predict(classifier.prepare(take(data.inputs, rows))))
-    _require_alike(own, refits)
+    require_alike(own, refits, y[rows])
     return right[tests > 0] / tests[tests > 0], np.flatnonzero(tests), splits
 
 
-def _unfitted(classifier: ScikitClassifier, data: InMemory) -> tuple[Any, Any]:
-    """A learner that has learned nothing yet, and its inputs."""
-    from sklearn.base import clone
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import FunctionTransformer
-
-    fitted = getattr(classifier.estimator, "best_estimator_", classifier.estimator)
-    before, preprocess = data.unprepared or (data, None)
-    transformer = getattr(preprocess, "__self__", preprocess)
-    if hasattr(transformer, "get_params"):
-        x, divisor = before.as_given, classifier.preparation.divide_by
-        x = (
-            fitted_frame(transformer, before, x)
-            if hasattr(x, "columns") and isinstance(before, Table)
-            else x
-        )
-        division = [FunctionTransformer(lambda x: x / divisor)] if divisor != 1 else []
-        fitted, x = (
-            make_pipeline(transformer, *division, fitted),
-            x.tocsr() if sparse.issparse(x) else x,
-        )
-    else:
-        x = classifier.prepare(data.inputs)
-        if preprocess is not None:
-            note(
-                "its preprocess is a function, which cannot be fitted again in each fold. If that "
-                "learned from the labels, the estimate is too high, so give the transformer itself."
-            )
-    learner, originals = clone(fitted), [part for part, _ in parts_of(fitted)]
-    for part, _ in parts_of(learner):
-        holds_weights = any(hasattr(type(each), "state_dict") for each in vars(part).values())
-        if holds_weights or any(part is original for original in originals):
-            raise _Unfit(f"its {type(part).__name__} would keep what it has learned")
-    return learner, x
-
-
-def _require_alike(own: np.ndarray, refits: list[tuple[np.ndarray, np.ndarray]]) -> None:
-    """Each refit has its guesses for some training examples, and which of those it learned from."""
-    from_own = np.concatenate([(guesses != own)[learned] for guesses, learned in refits]).mean()
-    pairs = itertools.pairwise(refits)
-    among = np.concatenate([[], *((a != b)[in_a & in_b] for (a, in_a), (b, in_b) in pairs)])
-    if from_own > 2 * (among.mean() if len(among) else STRAYING) + STRAYING:
-        raise _Unfit(
-            f"a refit differs from it on {from_own:.0%} of the training examples, as if it had "
-            "been fitted with other data, weights or options"
-        )
-
-
-def _splitter(folds: Folds, seed: int) -> Any:
+def _splitter(folds: Folds, codes: np.ndarray, seed: int) -> Any:
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
     if folds.groups is None:
-        return StratifiedKFold(folds.cv, shuffle=True, random_state=seed)
+        count = min(folds.cv, max(2, np.bincount(codes).max()))
+        return StratifiedKFold(count, shuffle=True, random_state=seed)
     count = min(folds.cv, folds.groups.max() + 1)
     return StratifiedGroupKFold(count, shuffle=True, random_state=seed)
 
@@ -193,16 +134,34 @@ def _splits(cv: Any, data: InMemory, groups: np.ndarray | None) -> Splits:
         splits = [(places[a], places[b]) for a, b in check_cv(cv).split(places, codes, groups)]
     except (ValueError, TypeError, IndexError) as error:
         raise PgdlError(f"cv: cannot split the examples: {error}") from None
+    if not splits or any(np.isin(test, train).any() for train, test in splits):
+        raise PgdlError("cv: expected one or more splits, each with no example on both sides.")
     return [(train, test) for train, test in splits if len(test)]
 
 
-def _copies(data: InMemory, y: np.ndarray) -> list[Warning]:
+def _doubts(
+    estimator: Any, data: InMemory, y: np.ndarray, groups: np.ndarray | None, splits: Splits
+) -> Iterator[Warning]:
+    """Of rows that are alike, and stand on both sides of a fold."""
     x = data.inputs
     if isinstance(x, pd.DataFrame):
         contents = pd.util.hash_pandas_object(x.astype(str), index=False).tolist()
     else:
         contents = list(x) if isinstance(data, Texts) else contents_of(x)
-    return list(copies_in(contents, y))
+    if groups is None:
+        yield from copies_in(contents, y)
+        if "Group" in type(getattr(estimator, "cv", None)).__name__:
+            yield Unreliable("its search kept groups apart, but the folds do not. Give groups=.")
+        return
+    # Copies within a group stay together.
+    firsts = list(
+        {pair: row for row, pair in enumerate(zip(contents, groups, strict=True))}.values()
+    )
+    yield from copies_in([contents[row] for row in firsts], y[firsts])
+    if any(np.isin(groups[test], groups[train]).any() for train, test in splits):
+        yield Unreliable(
+            "cv puts a group on both sides, so the estimate is too high for new groups."
+        )
 
 
 def _unscored(*_: Any) -> float:

@@ -4,6 +4,7 @@ The constants give a cover of just over 90% on the proving ground's development 
 """
 
 import numpy as np
+from scipy import special
 
 from pgdl_measures.exam import PARENTS
 from pgdl_measures.families.estimated_gap import (
@@ -36,10 +37,13 @@ def stand_in_reach(
     return reach, reach + OF_GAP_IF_PRETRAINED * gap * may_know_more
 
 
-def folds_reach(accuracy: float, training: float, terms: np.ndarray) -> tuple[float, float]:
+def folds_reach(
+    accuracy: float, training: float, terms: np.ndarray, examples: int
+) -> tuple[float, float]:
     """A fold learns from fewer examples, which costs more where the gap is large."""
-    noise = np.sqrt(np.square(terms[0]).sum() + 1 / terms.shape[1] ** 2)  # never 0, even at 100%
-    reach = float(FOLDS_LEAST + Z * noise)
+    freedom = max(1, terms.shape[1] - 1)  # which matters where the groups are few
+    variance = np.square(terms[0]).sum() * (1 + 1 / freedom) + 1 / examples**2  # never quite 0
+    reach = float(FOLDS_LEAST + special.stdtrit(freedom, 0.95) * np.sqrt(variance))
     return reach, reach + FOLDS_OF_GAP * max(training - accuracy, 0)
 
 

@@ -37,7 +37,7 @@ def settled(rows: dict[Any, Row]) -> dict[Any, Row]:
             found = found._replace(below=max(found.below, WIDE), above=max(found.above, WIDE))
         elif found and found.below + found.above >= TOO_WIDE:
             row.notes.append(
-                UserWarning("its gap is large or its examples few, so its interval is wide.")
+                UserWarning("its interval is wide, for a large gap or few examples or groups.")
             )
         row.estimate = found
     return rows

@@ -46,6 +46,10 @@ def categories_in(estimator: Any, table: Table) -> dict[str, Any]:
         elif names and hasattr(part, "get_booster") and hasattr(part, "n_features_in_"):  # XGBoost
             kinds = zip(names, part.get_booster().feature_types or (), strict=False)
             found |= {name: pd.CategoricalDtype() for name, kind in kinds if kind == "c"}
+    for part, names in parts_of(estimator):  # last, since it has an encoder of its own inside
+        if names and str(getattr(part, "categorical_features", "")) == "from_dtype":
+            marked = np.flatnonzero(vars(part).get("is_categorical_", ())).tolist()
+            found |= {names[place]: pd.CategoricalDtype() for place in marked}
     return found
 
 
