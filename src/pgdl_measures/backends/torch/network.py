@@ -1,50 +1,35 @@
-"""A PyTorch module, run where it lives and in its own precision."""
+"""A PyTorch module's logits, layers and gradients, computed where it lives."""
 
 import contextlib
 import copy
-import functools
 from typing import Any, Callable, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import numpy as np
 import torch
 
-from ...errors import MeasureError, NotApplicable, WrongShape
+from ...errors import NotApplicable
 from ...layers import INPUT, OUTPUTS_ONLY
-from ..base import NO_GRADIENT, Network, Part, Weights, batch_sizes, slices, units_of
+from ..base import NO_GRADIENT, Part, Weights, batch_sizes, slices
 from ..layout import CHANNELS, Layout, Shape, channels_first
 from ..outputs import TINY, Form
-from .adapters import Merged, adapted_modules, install, merged
-from .calls import Call, tensors_in, watching
+from .calls import Call, watching
 from .kinds import Kind
-from .outline import outline_of
-from .recording import Recording, Step
-from .roles import Roles, as_array
-from .state import HALVES, borrowed, hides_weights, own_tensors, unwrapped
+from .recording import Step
+from .roles import as_array
+from .twin import Twin, scores_in
 
 Edits = Mapping[int, Callable[[Any], Any]]  # from a layer's position to a function of its output
 _POOLS = [getattr(torch.nn.functional, f"max_pool{n}d") for n in (1, 2, 3)]
 _GRADIENT_FLOATS = 2**26
-_REFUSALS = (RuntimeError, ValueError, TypeError, IndexError, AssertionError)
-_ODD_SIZES = (5, 7, 11, 13, 17)  # for a batch that is not mistaken for another axis
-
-
-class Disagreement(MeasureError):
-    """The kit's way of running a model does not give the outputs of the plain call."""
 
 
 class _Reached(Exception):
     """Ends a pass at the tensor that was wanted."""
 
 
-class TorchNetwork(Network):
-    _input_type: Any
-    _memory_format: Any
-    _state: Optional[Mapping[str, Any]] = None  # other values for the model's tensors
-
+class TorchNetwork(Twin):
     def __init__(self, model: Any, layout: Layout, x: np.ndarray) -> None:
-        self._model, self.layout = unwrapped(model), layout
-        self._x = x
-        self.refresh()
+        super().__init__(model, layout, x)
         self.layers = [node.layer() for node in self._outline.nodes]
         self.entrance, self.has_head = self._outline.entrance(), self._outline.head is not None
         kinds = [node.first.kind for node in self._outline.nodes]
@@ -63,12 +48,6 @@ class TorchNetwork(Network):
         room = _GRADIENT_FLOATS * (1 if self._device.type == "cpu" else 8)
         self._gradient_batch_size = int(np.clip(room // kept, 1, self._batch_size))
 
-    @property
-    def _roles(self) -> Roles:
-        if self._is_opaque:
-            raise NotApplicable(OUTPUTS_ONLY)
-        return self._known_roles
-
     @staticmethod
     def shapes_to_try(model: Any, stored: Shape) -> List[Shape]:
         """A module does not say what it takes, and data from elsewhere has its channels last."""
@@ -78,16 +57,6 @@ class TorchNetwork(Network):
         if len(stored) == 3 and stored[-1] in CHANNELS:
             shapes.append(channels_first(stored))
         return [*shapes, (int(np.prod(stored)),)]
-
-    def refresh(self) -> None:
-        """Take the model's plain float32 twin if that gives its outputs, and else the model."""
-        weights = [weight for weight in self._model.parameters() if weight.is_floating_point()]
-        sample = weights[0] if weights else torch.zeros(())
-        self._device, self._own_precision = sample.device, sample.dtype
-        try:
-            self._adopt(is_twin=True)
-        except MeasureError:
-            self._adopt(is_twin=False)
 
     def logits(self, x: Any, weights: Optional[Weights] = None) -> Iterator[np.ndarray]:
         others = None if weights is None else self._tensors(weights)
@@ -180,123 +149,6 @@ class TorchNetwork(Network):
     def parts(self) -> List[Part]:
         return self._roles.parts()
 
-    @contextlib.contextmanager
-    def _arguments(self, x: Any) -> Iterator[Tuple[Any, Tuple[Any, ...], Dict[str, Any]]]:
-        """The tensor that carries the input into the module, and the module's arguments."""
-        if self.layout.takes_first:
-            x = x.movedim(-1, 1)
-        # A copy, since a module may change its input.
-        x = x.to(self._input_type, memory_format=self._memory_format, copy=True)
-        x = x if x.shape[1:] == self.layout.takes else x.reshape(-1, *self.layout.takes)
-        yield x, (x,), {}
-
-    @contextlib.contextmanager
-    def _borrowed(
-        self, weights: Optional[Dict[str, Any]] = None, gradients: bool = False
-    ) -> Iterator[None]:
-        tensors = {**self._own, **(weights or {})}
-        for places in self._roles.computed.values() if weights else ():
-            with torch.inference_mode(False), torch.set_grad_enabled(gradients):
-                tensors.update((name, tensors[name].clone()) for name in places.values())
-        with borrowed(self._model, self._device, gradients, tensors):
-            for name, layer in self._merged.items():
-                install(layer, self._model.get_submodule(name), name, tensors)
-            yield
-
-    def _adopt(self, is_twin: bool) -> None:
-        """The twin has float32 weights, and a plain layer for each that has an adapter."""
-        self._own = self._own_tensors(widened=is_twin)
-        self._merged: Dict[str, Merged] = {}
-        self._precision = self._own_precision
-        if is_twin and self._precision in HALVES:
-            self._precision = torch.float32
-        for count in (size for size in _ODD_SIZES if size not in self.layout.takes):
-            x = self._x.take(range(count), axis=0, mode="wrap")
-            recording, scores, given = self._record(x)
-            if not recording.is_ambiguous:
-                break
-        adapted = adapted_modules(self._model, recording) if is_twin else {}
-        with self._borrowed():
-            found = {
-                n: merged(self._model.get_submodule(n), s, given[n]) for n, s in adapted.items()
-            }
-        self._merged = {name: layer for name, layer in found.items() if layer}
-        if self._merged:
-            recording, scores, _ = self._record(x)
-        self.units = units_of(tuple(scores.shape), len(x))
-        self._outline = outline_of(recording.steps, recording.flow(scores))
-        self._is_opaque = hides_weights(self._model)
-        if self._is_opaque:
-            self._outline = self._outline._replace(nodes=[], listed=[])
-        self._known_roles = Roles(self._outline, recording)
-        self.is_rounded = any(step.type in HALVES for step in recording.steps)
-        if self._state is None:
-            self._require_plain_outputs(len(x), scores)
-
-    def _own_tensors(self, widened: bool) -> Dict[str, Any]:
-        return own_tensors(self._model, self._state, widened)
-
-    def _record(self, x: np.ndarray) -> Tuple[Recording, Any, Dict[str, Any]]:
-        """Run the module once, and note its layers, its scores and each module's input."""
-        failures, given = [], {}
-        ways = [(kind, torch.contiguous_format) for kind in _input_types(x, self._precision)]
-        if self.layout.takes_first and len(self.layout.takes) == 3 and self._device.type == "cpu":
-            # A third quicker there, but a module that calls view() on its maps rejects it.
-            ways.insert(0, (self._precision, torch.channels_last))
-
-        def keep(name: str, _: Any, args: Any) -> None:
-            given[name] = args[0] if args else None
-
-        for self._input_type, self._memory_format in ways:
-            try:
-                with self._borrowed(), self._arguments(self._tensor(x)) as (carrier, args, kwargs):
-                    for name, module in self._model.named_modules():
-                        if not isinstance(module, torch.jit.ScriptModule):
-                            module.register_forward_pre_hook(functools.partial(keep, name))
-                    recording = Recording(carrier, self.layout.takes_first, self._model)
-                    with watching(self._model, recording.visit):
-                        result = self._model(*args, **kwargs)
-                return recording, scores_in(result), given
-            except MeasureError:
-                raise
-            except _REFUSALS as error:
-                failures.append(" ".join(str(error).split())[:300])
-        raise WrongShape(
-            f"the model cannot take inputs of shape {self.layout.takes}: {failures[0]}"
-        )
-
-    def _require_plain_outputs(self, count: int, found: Any) -> None:
-        """`found` are the scores for the first examples, as the kit runs the model."""
-        tensors = own_tensors(self._model, None, widened=False)
-        is_half = self.is_rounded or any(each.dtype in HALVES for each in tensors.values())
-        errors = []
-        for args, kwargs in self._plain_arguments(np.arange(count) % len(self._x)):
-            with contextlib.suppress(*_REFUSALS), borrowed(
-                self._model, self._device, False, tensors
-            ):
-                first, again = (
-                    scores_in(self._model(*copy.deepcopy(args), **kwargs)) for _ in "12"
-                )
-                allowed = (0.1 if is_half else 0.01) * first.abs().max() + 4 * (
-                    first - again
-                ).abs().max()
-                errors.append(bool((found - first).abs().max() > allowed))
-                if not errors[-1]:
-                    return
-        if errors:
-            raise Disagreement(
-                "the model gives other outputs when it is watched. Give it as a function."
-            )
-
-    def _plain_arguments(
-        self, rows: np.ndarray
-    ) -> Iterator[Tuple[Tuple[Any, ...], Dict[str, Any]]]:
-        """The ways in which its user may call the model on these examples."""
-        x = self._tensor(self._x[rows])
-        x = (x.movedim(-1, 1) if self.layout.takes_first else x).reshape(-1, *self.layout.takes)
-        for kind in _input_types(self._x, self._own_precision):
-            yield (x.to(kind).contiguous(),), {}
-
     def _run(self, x: Any, edits: Edits, weights: Optional[Dict[str, Any]] = None) -> Any:
         """The logits. A plain pass with no head to take off is not watched at all."""
         x = edits[INPUT](x) if INPUT in edits else x
@@ -368,20 +220,6 @@ class TorchNetwork(Network):
         for rows in slices(len(arrays[0]), size or self._batch_size):
             yield [self._tensor(array[rows]) for array in arrays]
 
-    def _tensor(self, array: Any) -> Any:
-        own = np.array(array, np.int64 if np.ndim(array) == 1 else np.float32, order="C")
-        with torch.inference_mode(False):
-            return torch.from_numpy(own).to(self._device)
-
-
-def _input_types(x: np.ndarray, precision: Any) -> List[Any]:
-    """Whole numbers may be token ids, which 16 bits would round."""
-    if not (x == x.round()).all():
-        return [precision, torch.float32] if precision in HALVES else [precision]
-    return (
-        [torch.long, torch.float32, precision] if precision in HALVES else [precision, torch.long]
-    )
-
 
 def _edited(call: Call, edit: Callable[[Any], Any], step: Step) -> Any:
     """Make a call, and pass its first tensor through `edit`, examples first and channels last."""
@@ -397,17 +235,6 @@ def _edited(call: Call, edit: Callable[[Any], Any], step: Step) -> Any:
     if step.is_in_place:  # the caller may go on with the tensor that it gave
         return target.copy_(h)
     return type(result)((h, *result[1:])) if isinstance(result, tuple) else h
-
-
-def scores_in(output: Any) -> Any:
-    if isinstance(output, dict) and "logits" in output:
-        return output["logits"]
-    found = tensors_in(getattr(output, "logits", output))
-    if len(found) != 1:
-        raise MeasureError(
-            f"the model has {len(found)} outputs. Measures need one vector of class scores."
-        )
-    return found[0]
 
 
 def _as_logits(scores: Any, form: Form) -> Any:

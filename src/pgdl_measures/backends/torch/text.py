@@ -14,9 +14,10 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from ...errors import MeasureError, WrongShape
 from ..layout import Layout
-from .network import Disagreement, TorchNetwork
+from .network import TorchNetwork
 from .roles import as_array
 from .state import borrowed, unwrapped
+from .twin import Disagreement
 
 # A blend attends to the positions of either text, unless that text's share is below this.
 LEAST_SHARE = 0.25
