@@ -58,14 +58,15 @@ def without_inputs(sat: Any) -> Any:
 def problem_of(name: str, home: Path) -> Problem:
     if name in MIXED:
         return problem(name, home)
-    models, (x, y), hits = own_set(name, home)
-    return Problem(models, x.cpu().numpy(), y.cpu().numpy(), hits, {})
+    models, _, hits = own_set(name, home)
+    x, y, *test = (each.cpu().numpy() for each in SETS[name].data(home / "data"))
+    return Problem(models, x, y, hits, {}, *test)
 
 
 def judged(name: str, home: Path) -> pd.DataFrame:
     """A row for each model and method, with its estimate, its interval and the truth."""
     outputs = Outputs(home / "outputs" / f"{name}.pickle")
-    models, x, y, hits, preprocess = problem_of(name, home)
+    models, x, y, hits, preprocess, *_ = problem_of(name, home)
     truth = pd.Series(hits.mean(axis=1), list(models))
     objects = {key: model for key, model in models.items() if hasattr(model, "get_params")}
     tables = {}

@@ -47,6 +47,8 @@ class Problem(NamedTuple):
     y: np.ndarray
     hits: np.ndarray  # which test examples each model gets right
     preprocess: dict[str, Any]
+    x_test: Any
+    y_test: np.ndarray
 
 
 MIXED = {
@@ -111,13 +113,13 @@ def _trained(spec: Mixed, home: Path) -> Problem:
         x = TfidfVectorizer().fit(x[:size]).transform(x)
     elif spec.form == "embeddings":
         x = _embeddings(x)
-    train, test = x[:size], x[size:]
+    train, test, y_test = x[:size], x[size:], labels[size:]
     if spec.form == "tuned":
         models = dict(_tuned(train, y))
         guesses = [
             _encoded(model, test, lambda out, _: out.logits.argmax(1)) for model in models.values()
         ]
-        return Problem(models, train, y, np.equal(guesses, labels[size:]), {})
+        return Problem(models, train, y, np.equal(guesses, y_test), {}, test, y_test)
     models = {name: model.fit(train, y) for name, model in _learners(spec.form)}
     guesses, preprocess = [model.predict(test) for model in models.values()], {}
     if spec.form == "with networks":
@@ -125,7 +127,7 @@ def _trained(spec: Mixed, home: Path) -> Problem:
         for name, (network, guess) in _networks(*map(encoder.transform, (train, test)), y):
             models[name], preprocess[name] = network, encoder
             guesses.append(guess)
-    return Problem(models, train, y, np.equal(guesses, labels[size:]), preprocess)
+    return Problem(models, train, y, np.equal(guesses, y_test), preprocess, test, y_test)
 
 
 def _learners(form: str) -> Iterator[tuple[str, Any]]:
