@@ -7,12 +7,14 @@ from pgdl.contract.errors import PgdlError
 
 if TYPE_CHECKING:
     from pgdl.comparing.criteria import chance, cmi, granulated_kendall, kendall, sign_error
-    from pgdl.ranking.estimation import estimate
+    from pgdl.ranking.audit import Audit, estimate
     from pgdl.ranking.estimator import Estimator
     from pgdl.ranking.evaluation import evaluate, layers
     from pgdl.ranking.notebook import load_task
+    from pgdl.ranking.plot import plot
 
 __all__ = [
+    "Audit",
     "Estimator",
     "PgdlError",
     "chance",
@@ -23,6 +25,7 @@ __all__ = [
     "kendall",
     "layers",
     "load_task",
+    "plot",
     "sign_error",
 ]
 
@@ -33,9 +36,10 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'pgdl' has no attribute {name!r}")
     homes = {
         **dict.fromkeys(("evaluate", "layers"), "ranking.evaluation"),
-        "estimate": "ranking.estimation",
+        **dict.fromkeys(("Audit", "estimate"), "ranking.audit"),
         "Estimator": "ranking.estimator",
         "load_task": "ranking.notebook",
+        "plot": "ranking.plot",
     }
     home = homes.get(name, "comparing.criteria")
     return getattr(importlib.import_module(f"pgdl.{home}"), name)

@@ -30,6 +30,18 @@ PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 def estimate(
     models: Models,
     data: Data,
+    unlabelled: Annotated[
+        Path | None, Option(help="New examples without labels: .npz, CSV, or a folder of images.")
+    ] = None,
+    validation: Annotated[
+        Path | None, Option(help="New examples with labels, in any form that --data takes.")
+    ] = None,
+    sheet: Annotated[
+        Path | None, Option(metavar="CSV", help="Keeps the examples to label, and your labels.")
+    ] = None,
+    ask: Annotated[
+        int | None, Option(min=1, max=1000, metavar="N", help="Top the sheet up to N blank rows.")
+    ] = None,
     out: TableOut = None,
     plot: Annotated[Path | None, Option(metavar="PNG", help="Also draw the table here.")] = None,
     balanced: Annotated[
@@ -41,36 +53,55 @@ def estimate(
     preprocess: Preprocess = None,
     kind: Kind = None,
     build: Build = None,
-    seed: Annotated[int, Option(help="Chooses the stand-ins.")] = 0,
+    seed: Annotated[int, Option(help="Chooses the stand-ins and the questions.")] = 0,
     workers: options.Workers = None,
     timeout: options.Timeout = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Estimate your models' test accuracy from their training set, the best on top."""
+    """Estimate your models' test accuracy with few labels or none, the best on top."""
     from pgdl.cli import screen
+    from pgdl.contract.errors import listing
     from pgdl.inputs.data.files import is_task
     from pgdl.inputs.models.opening import is_for_keras, named
     from pgdl.ranking.bench import Bench, Options, pass_on
     from pgdl.ranking.cross_validation import Folds
     from pgdl.ranking.estimation import fill_estimate
-    from pgdl.ranking.row import warnings_for
+    from pgdl.ranking.inquiry import Inquiry
+    from pgdl.ranking.kept_rows import KeptRows
+    from pgdl.ranking.new_examples import NewExamples
+    from pgdl.ranking.questions import Questions
     from pgdl.ranking.verdict import advice, settled, table_of
     from pgdl.running.pool import Pool
     from pgdl.support.sheets import write_frame
 
     if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
         raise PgdlError(f"{plot}: --plot needs a name that ends in {', '.join(PLOT_SUFFIXES)}.")
-    _require_new("--out", out, [data, *models])
-    _require_new("--plot", plot, [data, *models, *filter(None, [out])])
-    bench = Bench(data, Options(label, drop or (), preprocess, divide_by, kind, build, seed))
+    if (ask or sheet) and not (sheet and unlabelled):
+        raise PgdlError("to ask for labels, give both --unlabelled and --sheet labels.csv.")
+    if sheet and not (ask or sheet.exists()):
+        raise PgdlError(f"{sheet}: no such file. To start a sheet, add --ask 25.")
+    taken = [data, *models, *filter(None, [unlabelled, validation])]
+    for flag, path in {"--sheet": sheet, "--out": out, "--plot": plot}.items():
+        _require_new(flag, path, taken)
+        taken += filter(None, [path])
+    how = Options(label, drop or (), preprocess, divide_by, kind, build, seed)
+    bench, sources = Bench(data, how, validation, unlabelled), named(models)
+    new = NewExamples(bench) if bench.fresh else None
+    asked = new and Questions(new, sheet)
     job = functools.partial(fill_estimate, balanced=balanced, folds=Folds())
+    kept = KeptRows(sheet, bench, sources, balanced)
+    rows = kept.rows()
+    left = {name: path for name, path in sources.items() if name not in rows}
     needs_keras = any(map(is_for_keras, models)) or is_task(data)
     with screen.running(Pool(workers, timeout, scheduler, tensorflow=needs_keras)) as runner:
-        advance = runner.display.bar("estimating", len(models))
-        rows = settled(bench.rows(named(models), job, advance, pool=runner.pool))
+        advance = runner.display.bar("estimating", len(left))
+        for name, row in bench.rows(sources, job, advance, pool=runner.pool, only=left).items():
+            kept.keep(name, rows.setdefault(name, row))
+    rows = settled({name: rows[name] for name in sources})
     pass_on(rows)
-    table = table_of(rows, balanced)
-    screen.warn_some("warning", list(warnings_for(rows)))
+    inquiry = Inquiry(rows, new, asked, balanced, seed) if new and asked else None
+    table = inquiry.table() if inquiry else table_of(rows, balanced)
+    screen.warn_some("warning", table.attrs["warnings"])
     screen.frame(table.reset_index().drop(columns="note", errors="ignore"), ".1%")
     if out:
         write_frame(out, table.reset_index())
@@ -79,8 +110,14 @@ def estimate(
     if plot:
         from pgdl.ranking.plot import write_plot
 
-        write_plot(plot, table, balanced)
-    screen.say(advice(table.rename(index=named(models)), balanced))
+        write_plot(plot, table)
+    screen.say(advice(table.rename(index=sources), balanced))
+    if ask and inquiry and asked and new and len(inquiry.ask(ask)):
+        picture = asked.contact_sheet
+        screen.say(
+            f"Fill in the blank labels in {sheet}{f' (see {picture})' if picture else ''}, and run "
+            f"this again. The classes are {listing(new.classes, 1000)}. Type ? if you cannot tell."
+        )
     if any(row.failed for row in rows.values()):
         raise Exit(1)
 

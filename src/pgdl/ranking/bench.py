@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgdl.contract.errors import PgdlError, suggestion
+from pgdl.inputs.data.fresh import Fresh, read_unlabelled, read_validation
 from pgdl.inputs.data.reading import read_training_set
 from pgdl.inputs.models.classifier import Classifier
 from pgdl.inputs.models.families import classifier_of
 from pgdl.inputs.models.opening import Build, open_model, resolved
 from pgdl.inputs.models.preparation import Preparation
-from pgdl.ranking.row import Failure, Row, warnings_for
+from pgdl.ranking.row import NOTE_KINDS, Failure, Row, kind_of, warnings_for
 from pgdl.running.pool import Pool
 from pgdl.support.notes import FOR_PROGRAMMERS, Heard, listening
 from pgdl.support.randomness import seeded
 from pgdl_measures.entry import MAX_SEED, checked_seed
-from pgdl_measures.errors import Unreliable
 
 KINDS = ("images", "sequences")
 Job = Callable[[Classifier, Row], None]  # fills in a model's row
@@ -53,16 +53,26 @@ class Options(NamedTuple):
 
 
 class Bench:
-    """A training set that is read once, and on which models are tried one after another."""
+    """A training set and any new examples, read once, on which models are tried in turn."""
 
-    def __init__(self, data: Any, options: Options) -> None:
+    def __init__(
+        self, data: Any, options: Options, validation: Any = None, unlabelled: Any = None
+    ) -> None:
+        self.validation: Fresh | None = None
+        self.unlabelled: Fresh | None = None
         self.options, self._heard = options.checked(), Heard([], [])
         label, drop, preprocess, *_, seed = self.options
         with listening(self._heard):
             self.data = read_training_set(
                 data, label, drop, seed, awaits_preprocess=preprocess is not None
             )
-        self._path = data.absolute() if isinstance(data, Path) else None
+            if validation is not None:
+                self.validation = read_validation(validation, self.data, label, seed)
+            if unlabelled is not None:
+                self.unlabelled = read_unlabelled(unlabelled, self.data, label)
+        self.fresh = [each.data for each in (self.validation, self.unlabelled) if each]
+        given = data, validation, unlabelled
+        self.paths = tuple(each.absolute() if isinstance(each, Path) else None for each in given)
 
     def rows(
         self,
@@ -71,9 +81,11 @@ class Bench:
         advance: Callable[[], None] = lambda: None,
         repeats: int = 1,
         pool: Pool | None = None,
+        only: Mapping[Any, Any] | None = None,
     ) -> dict[Any, Row]:
         """A row for each model, failed or not. With a `pool`, the models and the data are paths."""
         self._require_known(models)
+        models = models if only is None else only
         rows = {name: self._new_row() for name in models}
         if pool:
             filled = self._run_on(pool, models, job)
@@ -96,11 +108,14 @@ class Bench:
             preprocess = preprocess.get(name) if isinstance(preprocess, Mapping) else preprocess
             preparation = Preparation(preprocess, options.divide_by, options.kind)
             model = open_model(models[name], resolved(options.build, "--build"))
-            job(classifier_of(model, self.data, preparation, seed), row)
+            classifier = classifier_of(model, self.data, preparation, seed)
+            if self.fresh:
+                row.guesses = np.concatenate(list(map(classifier.classes_for, self.fresh)))
+            job(classifier, row)
         return row
 
     def _run_on(self, pool: Pool, paths: Mapping[Any, Path], job: Job) -> Iterator[tuple[Any, Row]]:
-        bench = self._path, self.options, uuid.uuid4()
+        bench = self.paths, self.options, uuid.uuid4()
         jobs = (
             (n, functools.partial(_in_worker, bench, n, paths[n].absolute(), job)) for n in paths
         )
@@ -126,15 +141,12 @@ def pass_on(rows: Mapping[Any, Row]) -> None:
 def _in_worker(bench: tuple[Any, Options, Any], name: Any, path: Path, job: Job) -> Row:
     opened = _workers_bench(*bench)
     row = opened._run(opened._new_row(), {name: path}, name, job, 0)
-    # A warning of the user's or a library's own class may not survive the way back.
-    row.notes = [
-        (type(n) if type(n) in (Failure, Unreliable) else UserWarning)(str(n)) for n in row.notes
-    ]
+    row.notes = [NOTE_KINDS[kind_of(n)](str(n)) for n in row.notes]
     row.others = [UserWarning(str(o)) for o in row.others if not isinstance(o, FOR_PROGRAMMERS)]
     return row
 
 
 @functools.lru_cache(maxsize=1)
-def _workers_bench(path: Path, options: Options, run: Any) -> Bench:
+def _workers_bench(paths: tuple[Any, ...], options: Options, run: Any) -> Bench:
     """One for each run in each worker, so that its models share their stand-ins."""
-    return Bench(path, options)
+    return Bench(paths[0], options, *paths[1:])

@@ -18,7 +18,7 @@ from pgdl.ranking.intervals import error_terms, folds_reach
 from pgdl.ranking.refitting import Unfit, require_alike, unfitted
 from pgdl.ranking.row import Estimate
 from pgdl.ranking.verdict import FOLDS
-from pgdl.support.notes import note, remark
+from pgdl.support.notes import Caveat, note, remark
 from pgdl.support.progress import shown_progress
 from pgdl_measures.errors import Unreliable
 from pgdl_measures.exam import class_means, contents_of, copies_in
@@ -66,10 +66,16 @@ def cross_validated(classifier: Classifier, folds: Folds) -> Estimate | None:
     try:
         hits, tested, splits = _out_of_fold(classifier, data, folds)
     except Unfit as reason:
-        note(f"it is not cross-validated, since {reason}. So its estimate rests on stand-ins.")
+        note(
+            f"it is not cross-validated, since {reason}. So its estimate rests on stand-ins.",
+            Caveat,
+        )
         return None
     if hasattr(classifier.estimator, "best_estimator_"):
-        note("its search chose its settings on these same examples, so the estimate is optimistic.")
+        note(
+            "its search chose its settings on these same examples, so the estimate is optimistic.",
+            Caveat,
+        )
     groups, numbered = folds.groups, np.array(classifier.class_numbers)[data.labels.codes]
     for doubt in _doubts(classifier.estimator, data, numbered, groups, splits):
         warnings.warn(doubt, stacklevel=1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgdl.inputs.models.classifier import ACCURACY_SAMPLE, Classifier
 from pgdl.ranking.row import Row, warnings_for
-from pgdl.support.notes import note
+from pgdl.support.notes import Doubt, note
 from pgdl_measures import MeasureError, Probe
 from pgdl_measures.backends.base import scaled_layer
 from pgdl_measures.expression import parse
@@ -42,7 +42,8 @@ def examine(classifier: Classifier, row: Row, is_young: bool = False) -> None:
         note(
             "its output for one example changes between calls or batches, so its measures are "
             "noisy. Turn off dropout or batch norm that runs in training mode. A function that "
-            "wraps such a module also changes its statistics with every call."
+            "wraps such a module also changes its statistics with every call.",
+            Doubt,
         )
     if commonest == 1:
         note("the training examples are all of one class.")
@@ -56,7 +57,8 @@ def examine(classifier: Classifier, row: Row, is_young: bool = False) -> None:
         )
         note(
             f"training accuracy is {row.accuracy:.1%}, {level} ({commonest:.1%}). "
-            "Check the scaling of the inputs and the order of the labels."
+            "Check the scaling of the inputs and the order of the labels.",
+            Doubt,
         )
     elif probe and not (row.is_dead or is_unsteady or probe.reads_words):
         _examine_scale(probe)
@@ -109,7 +111,8 @@ def _examine_scale(probe: Probe) -> None:
             note(
                 f"check the scaling: as given, the logits span {spread:.3g}, and with the inputs "
                 f"{how} by 255 the accuracy is {rescaled:.1%}. Prepare them just as in training: "
-                "--preprocess (preprocess=) can normalise them, and --divide-by rescale them."
+                "--preprocess (preprocess=) can normalise them, and --divide-by rescale them.",
+                Doubt,
             )
 
 

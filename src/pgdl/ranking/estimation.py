@@ -1,25 +1,19 @@
-"""Which of the user's models is the most accurate, and how accurate."""
+"""One model's accuracy, from its training set alone."""
 
-import functools
 import warnings
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pgdl.inputs.data.training_set import InMemory
 from pgdl.inputs.models.classifier import Classifier
-from pgdl.inputs.models.opening import Build, named
 from pgdl.inputs.models.scikit_learn import ScikitClassifier
-from pgdl.ranking.bench import Bench, Options, pass_on
-from pgdl.ranking.cross_validation import Folds, cross_validated, folds_for
+from pgdl.ranking.cross_validation import Folds, cross_validated
 from pgdl.ranking.diagnosis import examine, note_imbalance
 from pgdl.ranking.intervals import error_terms, stand_in_reach
-from pgdl.ranking.row import Estimate, Row, warnings_for
+from pgdl.ranking.row import Estimate, Row
 from pgdl.ranking.stand_ins import exam_in_form, is_table_or_texts
-from pgdl.ranking.verdict import STAND_INS, settled, table_of
-from pgdl.support.progress import shown_progress
+from pgdl.ranking.verdict import STAND_INS
+from pgdl.support.notes import Caveat
 from pgdl_measures.errors import Rounded, Unreliable
 from pgdl_measures.exam import Exam, by_class
 from pgdl_measures.families.estimated_gap import accuracies_on, exam_of, gap_from
@@ -29,43 +23,6 @@ KNOWS_MORE = (
     "on texts, stand-ins show only what the training set's own words teach. A pretrained model "
     "may know much more, so the estimate may be low, and its interval reaches higher."
 )
-
-
-def estimate(
-    models: Any,
-    data: Any,
-    *,
-    balanced: bool = False,
-    seed: int = 0,
-    label: str | None = None,
-    drop: str | Sequence[str] = (),
-    preprocess: Any = None,
-    divide_by: float = 1.0,
-    build: str | Build | None = None,
-    kind: str | None = None,
-    cv: Any = 5,
-    groups: Any = None,
-) -> pd.DataFrame:
-    """Each model's test accuracy, estimated from its training set alone. The best comes first.
-
-    balanced: whether the order and `tied_with_best` follow the mean of the classes' accuracies.
-        `low` and `high` are always a 90% interval for the plain accuracy.
-    cv: for scikit-learn's objects, a number of folds, a splitter, or False to use stand-ins.
-    groups: each example's subject, or the name of that column. New data has other subjects.
-
-    The other arguments are those of `evaluate`.
-    """
-    sources = named(models)
-    bench = Bench(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
-    job = functools.partial(
-        fill_estimate, balanced=balanced, folds=folds_for(bench, data, cv, groups)
-    )
-    with shown_progress("estimating", len(sources)) as advance:
-        rows = settled(bench.rows(sources, job, advance))
-    pass_on(rows)
-    for message in warnings_for(rows):
-        warnings.warn(message, stacklevel=2)
-    return table_of(rows, balanced)
 
 
 def fill_estimate(
@@ -116,7 +73,7 @@ def _from_stand_ins(classifier: Classifier) -> Estimate:
     may_know_more = exam.is_of_words and not (
         isinstance(classifier, ScikitClassifier) and classifier.counts_words
     )
-    for doubt in [*exam.doubts, *[UserWarning(KNOWS_MORE)] * may_know_more]:
+    for doubt in [*exam.doubts, *[Caveat(KNOWS_MORE)] * may_know_more]:
         warnings.warn(doubt, stacklevel=1)
     labels = exam.generations[0].labels
     return Estimate(

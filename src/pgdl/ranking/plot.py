@@ -1,39 +1,137 @@
 """A picture of the estimates."""
 
+import textwrap
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import ScaledTranslation
 
+from pgdl.contract.errors import PgdlError, listing
 from pgdl.contract.files import replacing
-from pgdl.ranking.verdict import BALANCED, PLAIN
+from pgdl.ranking.verdict import BALANCED, PLAIN, advice
 
-MOST_MODELS, LONGEST_NAME = 60, 40
+MOST_MODELS, MOST_WARNINGS, LONGEST_NAME, LONGEST_WARNING = 25, 3, 36, 220
+BEST, TIED, BEHIND, INK = "#007a5a", "#0072b2", "#7b848c", "#33383d"
+LETTERS_PER_INCH = 17  # at 9 points, with room for the margins around the axes
 
 
-def write_plot(path: Path, table: pd.DataFrame, balanced: bool) -> None:
-    measured = table.dropna(subset=PLAIN)
-    shown = measured.head(MOST_MODELS)
-    places, names = np.arange(len(shown)), [str(name)[-LONGEST_NAME:] for name in shown.index]
+def plot(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw a table of `estimate` or of an `Audit`, on these axes or on new ones."""
+    if "margins" not in table.attrs or not set(map(str, table.index)) <= {*table.attrs["margins"]}:
+        raise PgdlError("plot needs a table as `estimate` or an Audit gave it, with its names.")
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(**_page_for(table)).add_subplot()
+    column = BALANCED if table.attrs["balanced"] else PLAIN
+    ranked = table.dropna(subset=column).sort_values(column, ascending=False, kind="stable")
+    if ranked.empty or str(ranked.index[0]) != next(iter(table.attrs["margins"])):
+        raise PgdlError("plot compares each model with the best, so keep that one in the table.")
     with mpl.rc_context({"text.parse_math": False, "font.size": 9}):
-        figure = Figure(figsize=(7.5, 1.3 + 0.24 * len(shown)), dpi=130, layout="constrained")
-        ax = figure.add_subplot()
-        ax.hlines(places, shown.low, shown.high, "#9cc3de", linewidth=4, label="90% interval")
-        ax.plot(shown[PLAIN], places, "o", color="#005a8f", label="estimated test accuracy")
-        if balanced:
-            ax.plot(shown[BALANCED], places, "s", color="#009E73", label="balanced")
-        ax.plot(shown.train_accuracy, places, "x", color="#D55E00", label="training accuracy")
-        ax.set_yticks(places, names)
-        ax.set_ylim(len(shown) - 0.4, -0.6)
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
-        ax.grid(axis="x", color="#e6e9ec")
-        ax.set_axisbelow(True)
-        ax.spines[["top", "right"]].set_visible(False)
-        if len(measured) > len(shown):
-            ax.set_xlabel(f"the best {len(shown)} of {len(measured)} models")
-        figure.legend(loc="outside upper center", ncols=4, frameon=False)
-        with replacing(path) as scratch:
-            figure.savefig(scratch, format=path.suffix[1:].lower())
+        _draw_rows(ax, ranked, column)
+        title = advice(ranked.rename(index=_short), table.attrs["balanced"])
+        _write_around(ax, title, _caption(ranked, column))
+    return ax
+
+
+def write_plot(path: Path, table: pd.DataFrame) -> None:
+    figure = Figure(**_page_for(table))
+    plot(table, figure.add_subplot())
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:].lower())
+
+
+def _page_for(table: pd.DataFrame) -> dict[str, Any]:
+    warnings = min(len(table.attrs["warnings"]), MOST_WARNINGS)
+    height = 2.1 + 0.24 * min(len(table), MOST_MODELS + 1) + 0.3 * warnings
+    return {"figsize": (8.5, height), "dpi": 130, "layout": "constrained"}
+
+
+def _draw_rows(ax: Axes, ranked: pd.DataFrame, column: str) -> None:
+    shown, rest = ranked[:MOST_MODELS], ranked[MOST_MODELS:]
+    values, places = shown[column].to_numpy(), np.arange(len(shown))
+    margins = np.array([ranked.attrs["margins"][str(name)] for name in shown.index])
+    colours = [BEST, *np.where(shown.tied_with_best[1:], TIED, BEHIND).tolist()]
+    ax.axvline(values[0], color=BEST, linewidth=1, linestyle="--")
+    lows, highs = np.clip([values - margins, values + margins], 0, 1)[:, 1:]
+    ax.hlines(places[1:], lows, highs, colors=colours[1:], linewidth=8, alpha=0.35)
+    if column == PLAIN:
+        ax.hlines(places, shown.low, shown.high, colors=colours, linewidth=1)
+    ax.scatter(values[1:], places[1:], s=24, c=colours[1:], zorder=3)
+    ax.scatter(values[0], 0, s=130, c=BEST, marker="*", zorder=3)
+    names, texts = list(map(_short, shown.index)), [f"{values[0]:.1%}   best"]
+    for value, margin, is_tied in list(zip(values, margins, shown.tied_with_best, strict=True))[1:]:
+        behind = f"\N{MINUS SIGN}{100 * (values[0] - value):.1f} ± {100 * margin:.1f}"
+        texts.append(f"{value:.1%}   {behind}{'   tied' * is_tied}")
+    if len(rest):  # as one row, which must not squeeze the rows that matter
+        left = ax.get_xlim()[0]
+        marks = np.where(rest.tied_with_best, TIED, BEHIND)
+        ax.scatter(
+            np.maximum(rest[column], left), [len(shown)] * len(rest), s=60, c=marks, marker="|"
+        )
+        names.append(f"{len(rest)} more")
+        span = f"{rest[column].max():.1%} to {rest[column].min():.1%}"
+        texts.append(f"{span}, {rest.tied_with_best.sum()} tied")
+        colours.append(BEHIND)
+    right = ax.secondary_yaxis("right")
+    for side, labels in ((ax, names), (right, texts)):
+        side.set_yticks(range(len(names)), labels, fontsize=9)
+        side.tick_params(axis="y", length=0)
+        side.spines[:].set_visible(False)
+        for label, colour in zip(side.get_yticklabels(), colours, strict=True):
+            weight = "bold" if colour == BEST else "normal"
+            label.set(color=INK if colour == BEHIND else colour, weight=weight, parse_math=False)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.xaxis.set_major_formatter(PercentFormatter(1, None))
+    ax.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
+    ax.tick_params(axis="x", labelsize=9, color=BEHIND)
+    ax.grid(axis="x", color="#e6e9ec")
+    ax.set_axisbelow(True)
+
+
+def _caption(ranked: pd.DataFrame, column: str) -> list[str]:
+    what = "test accuracy, with a thin 90% interval" if column == PLAIN else "balanced accuracy"
+    key = f"Estimated {what}. It rests on {listing(ranked.evidence.unique())}."
+    if len(ranked) > 1:
+        key += (
+            " A thick bar is the 90% interval of the distance from the best, which is given in "
+            "points on the right. A model is tied if its bar reaches the dashed line."
+        )
+    warnings = ranked.attrs["warnings"]
+    lines = [f"Warning: {_cut(text)}" for text in warnings[:MOST_WARNINGS]]
+    return [
+        key,
+        *lines,
+        *[f"And {len(warnings) - len(lines)} more."] * (len(warnings) > len(lines)),
+    ]
+
+
+def _write_around(ax: Axes, title: str, caption: list[str]) -> None:
+    """Both start where the names do, and are as wide as the axes and their labels together."""
+    inches, names = ax.figure.dpi_scale_trans, ax.yaxis.get_tightbbox()
+    assert names
+    letters = max(30, int(LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi))
+    shift = ScaledTranslation((names.x0 - ax.bbox.x0) / ax.figure.dpi, 0, inches)
+    above = textwrap.fill(title, int(letters * 0.85))
+    below = "\n".join(textwrap.fill(line, int(letters * 1.1)) for line in caption)
+    for text in (
+        ax.set_title(above, loc="left", fontsize=10, weight="bold", color=INK, pad=10),
+        ax.set_xlabel(below, loc="left", fontsize=8.5, color=INK, labelpad=8),
+    ):
+        text.set(transform=text.get_transform() + shift, parse_math=False)
+
+
+def _short(name: Any) -> str:
+    """Names of runs differ at either end."""
+    text, half = " ".join(str(name).split()), LONGEST_NAME // 2
+    return text if len(text) <= LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def _cut(warning: str) -> str:
+    return textwrap.shorten(warning, LONGEST_WARNING, placeholder=" …")

@@ -9,12 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgdl.contract.errors import is_for_users, listing
-from pgdl.support.notes import Heard, listening
+from pgdl.support.notes import Caveat, Doubt, Heard, listening
 from pgdl_measures import NotApplicable
+from pgdl_measures.errors import Unreliable
 
 
 class Failure(UserWarning):
     """The note of a model that could not be read or run."""
+
+
+NOTE_KINDS = UserWarning, Failure, Unreliable, Doubt, Caveat
+
+
+def kind_of(note: Warning) -> int:
+    """Its place in NOTE_KINDS. A class of the user's own may not survive in a pipe or a file."""
+    return NOTE_KINDS.index(type(note)) if type(note) in NOTE_KINDS else 0
 
 
 class Estimate(NamedTuple):
@@ -37,6 +46,7 @@ class Row:
     notes: list[Warning] = field(default_factory=list)
     others: list[Warning] = field(default_factory=list)  # which are passed on, but are no notes
     estimate: Estimate | None = None
+    guesses: np.ndarray | None = None  # for the new examples, as places among the classes
     is_dead: bool = False  # it predicts one class for everything
     is_constant: bool = False  # and even its logits never change, so there is nothing to measure
 

@@ -55,7 +55,7 @@ def exam_in_form(classifier: Classifier) -> Exam:
         if source is data and len(columns) in (0, data.inputs.shape[1]):
             return exam
         parents = data.sample(PARENTS, seed)[0]
-        as_numbers = _encoder(parents, data.word_columns, columns)
+        as_numbers = encoder(parents, data.word_columns, columns)
         x = as_numbers(parents)
         return judged_by(
             best_yardstick(x, exam.labels), x, exam.labels, exam.generations, as_numbers
@@ -73,7 +73,7 @@ def _common_exam(data: InMemory, seed: int, numbers: Numbers) -> Exam:
     if isinstance(parents, pd.DataFrame):
         prose = {p: without_own_words(parents.iloc[:, p], y) for p in data.prose_columns}
         cross = functools.partial(_crossed_frame, prose=prose)
-    return flat_exam(parents, y, rng, SAMPLES, cross, _encoder(parents, data.word_columns))
+    return flat_exam(parents, y, rng, SAMPLES, cross, encoder(parents, data.word_columns))
 
 
 def _preprocessed(exam: Exam, preprocess: Callable[[Any], Any]) -> Exam:
@@ -124,7 +124,7 @@ def _crossed_matrix(matrix: Any, crossing: Crossing) -> Any:
     return sum(map(given_by, range(1, crossing.sources.shape[1])), given_by(0))
 
 
-def _encoder(parents: Any, words: list[int], columns: Sequence[int] = ()) -> Callable[[Any], Any]:
+def encoder(parents: Any, words: list[int], columns: Sequence[int] = ()) -> Callable[[Any], Any]:
     """For the yardstick: numbers with their blanks filled and marked, and a mark for each level."""
     if sparse.issparse(parents):
         return lambda x: x

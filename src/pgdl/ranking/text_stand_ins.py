@@ -18,10 +18,7 @@ _PIECE = re.compile(rf"(?:{WORD.pattern})\W*")
 
 def text_exam(texts: Any, y: np.ndarray, rng: np.random.RandomState) -> Exam:
     """Each stand-in joins a third of its parent to a third each of two of its neighbours."""
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    # Every text has the empty word, so that there is a column even if there are no others.
-    counter = CountVectorizer(analyzer=lambda text: ["", *_words(text)], binary=True)
+    counter = word_counter()
     x = counter.fit_transform(texts)
     yardstick, rows = best_yardstick(x, y), np.resize(np.arange(len(y)), STAND_INS)
     neighbours, shared = yardstick.neighbours(NEIGHBOURS), list(without_own_words(texts, y))
@@ -30,6 +27,13 @@ def text_exam(texts: Any, y: np.ndarray, rng: np.random.RandomState) -> Exam:
     exam = judged_by(yardstick, x, y, [Generation(stand_ins, y[rows])], counter.transform)
     # A teacher that only counts words would count against a model that understands them.
     return exam._replace(teacher=None, is_of_words=True)
+
+
+def word_counter() -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    # Every text has the empty word, so that there is a column even if there are no others.
+    return CountVectorizer(analyzer=lambda text: ["", *_words(text)], binary=True)
 
 
 def without_own_words(texts: Any, y: np.ndarray) -> Any:

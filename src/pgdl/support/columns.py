@@ -33,7 +33,7 @@ class CsvTable:
         separator: str,
         settings: Sequence[str] | None,
     ) -> None:
-        self.path, self.columns, self.lines, self._separator = path, columns, lines, separator
+        self.path, self.columns, self.lines, self.separator = path, columns, lines, separator
         self._names: dict[str, list[str]] = {}
         for column in columns:
             self._names.setdefault(name_key(column), []).append(column)
@@ -60,16 +60,16 @@ class CsvTable:
         cells = {c: [v[row] for row in kept] for c, v in self.columns.items() if c not in columns}
         settings = [column for column in cells if column in self._settings]
         return CsvTable(
-            self.path, cells, [self.lines[row] for row in kept], self._separator, settings
+            self.path, cells, [self.lines[row] for row in kept], self.separator, settings
         )
 
     def with_settings(self, settings: Sequence[str]) -> "CsvTable":
-        return CsvTable(self.path, self.columns, self.lines, self._separator, settings)
+        return CsvTable(self.path, self.columns, self.lines, self.separator, settings)
 
     def rewritten(self, change: Callable[[str], str]) -> "CsvTable":
         cells = {change(name): list(map(change, each)) for name, each in self.columns.items()}
         return CsvTable(
-            self.path, cells, self.lines, self._separator, [*map(change, self._settings)]
+            self.path, cells, self.lines, self.separator, [*map(change, self._settings)]
         )
 
     def frame(self) -> tuple[pd.DataFrame, dict[str, PgdlError]]:
@@ -87,7 +87,7 @@ class CsvTable:
         if not any(readings(cell) != (None, None) for cell in self.columns[column]):
             return False
         # Among decimal points and separating commas, a cell such as "64,32" is a list.
-        is_listing = self._separator == "," and self._signs(column) == {"list"}
+        is_listing = self.separator == "," and self._signs(column) == {"list"}
         return not (is_listing and self._has_points)
 
     def numbers(self, column: str, blanks: bool = False) -> np.ndarray:
@@ -200,7 +200,7 @@ class CsvTable:
             has_point = "." in cell
             if style is None and has_point:
                 style = "point"
-            elif style == "list" and (not has_point or self._separator == ","):
+            elif style == "list" and (not has_point or self.separator == ","):
                 style = "point" if has_point else "comma"
             if style not in ("point", "comma"):
                 raise self.fault(

@@ -15,13 +15,21 @@ class Remark(UserWarning):
     """Of how the data was read, which is no reason to doubt a value and so is never a note."""
 
 
+class Doubt(UserWarning):
+    """A note that puts a model's figures in doubt, whatever they rest on."""
+
+
+class Caveat(UserWarning):
+    """A note on what the training set alone can tell, which enough labels make needless."""
+
+
 class Heard(NamedTuple):
     notes: list[Warning]  # from the kit's or the user's own code
     others: list[Warning]  # remarks, and the warnings of other libraries
 
 
-def note(text: str) -> None:
-    warnings.warn(text, stacklevel=1)
+def note(text: str, kind: type[Warning] = UserWarning) -> None:
+    warnings.warn(text, kind, stacklevel=1)
 
 
 def remark(text: str) -> None:

@@ -8,9 +8,15 @@ from typing import Any
 from pgdl.contract.files import replacing
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(map(_cell, row) for row in (columns, *rows))
+def write_csv(
+    path: Path,
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    separator: str = ",",
+    encoding: str = "utf-8",
+) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(map(_cell, row) for row in (columns, *rows))
 
 
 def write_frame(path: Path, frame: Any) -> None:

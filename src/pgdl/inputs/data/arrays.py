@@ -17,10 +17,10 @@ class Rows(Examples):
 
     def __init__(self, count: int, fetch: Callable[[np.ndarray], Arrays]) -> None:
         super().__init__(fetch(np.arange(1))[0].shape[1:])
-        self._count, self._fetch = count, fetch
+        self._count, self.fetch = count, fetch
 
     def draw(self, size: int, seed: int) -> Arrays:
-        return self._fetch(sampled_rows(self._count, size, seed))
+        return self.fetch(sampled_rows(self._count, size, seed))
 
 
 class Drawn(Examples):

@@ -42,6 +42,23 @@ def read_sheet(
     return Table(frame, labels, str(path), {c: faults[c] for c in faults if c in frame})
 
 
+def read_unlabelled_arrays(path: Path) -> np.ndarray:
+    """An .npy, or of an .npz the only array or the one named x."""
+    if not path.exists():
+        raise PgdlError(f"{path}: no such file or folder.")
+    try:
+        with path.open("rb") as file:
+            found = np.load(file)
+            if isinstance(found, np.ndarray):
+                return found
+            names = [name for name in found if name.lower() == "x"] or list(found)
+            if len(names) == 1:
+                return np.asarray(found[names[0]])
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise PgdlError(f"{path}: not a file of plain arrays ({error}).") from None
+    raise PgdlError(f"{path}: expected the array x, and found {names}. Use np.savez(path, x=x).")
+
+
 def read_npz(path: Path, split: str) -> Arrays:
     if not path.exists():
         raise PgdlError(f"{path}: no such file or folder.")

@@ -40,9 +40,11 @@ def decoding_for(takes: Declared) -> Decoding:
 class ImageFiles(TrainingSet):
     """Its classes are in alphabetical order, as Keras's own reader has them."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, has_classes: bool = True) -> None:
         super().__init__()
+        self.folder = folder.resolve()
         classes = sorted(path.name for path in children(folder) if path.is_dir())
+        classes = classes if has_classes else [""]
         found = {
             path: label
             for label, name in enumerate(classes)
@@ -51,10 +53,9 @@ class ImageFiles(TrainingSet):
         }
         if {"train", "test"} <= set(classes) or {"train", "val"} <= set(classes):
             raise PgdlError(f"{folder}: holds splits, not classes. Give {folder / 'train'}.")
-        if len(classes) < 2 or not found:
-            raise PgdlError(
-                f"{folder}: expected a folder of images for each of two or more classes."
-            )
+        if not found or (has_classes and len(classes) < 2):
+            each = " for each of two or more classes" * has_classes
+            raise PgdlError(f"{folder}: expected a folder of images{each}.")
         self.paths, self.labels = list(found), Labels(classes, np.array(list(found.values())))
 
     def pixels(self, row: int, how: Decoding) -> np.ndarray:
@@ -87,10 +88,10 @@ def _decode(path: Path, how: Decoding) -> np.ndarray:
     except (OSError, Image.DecompressionBombError) as error:
         raise PgdlError(f"{path}: not a readable image ({error}). Remove or replace it.") from None
     pixels = np.atleast_3d(np.asarray(image))
-    return _resized(pixels, how.size) if how.size else pixels
+    return resized(pixels, how.size) if how.size else pixels
 
 
-def _resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Bilinear as in Keras's own reader, which unlike Pillow does not blur what it shrinks."""
     for axis, (old, new) in enumerate(zip(pixels.shape[:2], size, strict=True)):
         sources = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)

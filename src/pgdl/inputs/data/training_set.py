@@ -51,6 +51,11 @@ class Streamed(TrainingSet):
         self.examples, self._seed = examples, seed
         examples.sample(2, seed)  # now, so that a fault in the data is not blamed on each model
 
+    def as_sample(self, size: int) -> "InMemory":
+        """Its classes are all the numbers up to the largest."""
+        x, y = self.examples.sample(size, self._seed)
+        return in_memory(x, Labels(list(range(y.max() + 1)), y))
+
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "examples": Drawn(self.examples, self._seed)}
 

@@ -1,7 +1,8 @@
 """A model together with its training set: its inputs, its numbers for the classes, its guesses."""
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pgdl.contract.errors import PgdlError, listing
-from pgdl.inputs.data.arrays import Rows
+from pgdl.inputs.data.arrays import Rows, rows_of
 from pgdl.inputs.data.image_folders import Decoding, ImageFiles
 from pgdl.inputs.data.labels import Numbers
 from pgdl.inputs.data.training_set import (
@@ -22,10 +23,10 @@ from pgdl.inputs.data.training_set import (
     take,
 )
 from pgdl.inputs.models.class_order import number_classes
-from pgdl.inputs.models.preparation import Preparation, Prepared, as_array
+from pgdl.inputs.models.preparation import Preparation, Prepared, as_array, prepared_alike
 from pgdl_measures import MeasureError, Probe
 from pgdl_measures.backends import network_of
-from pgdl_measures.errors import WrongShape
+from pgdl_measures.errors import Rounded, WrongShape
 from pgdl_measures.examples import Examples
 from pgdl_measures.probe import FEW
 
@@ -57,6 +58,28 @@ class Classifier:
         size = self._batch_size(inputs)
         batches = (take(inputs, slice(at, at + size)) for at in range(0, size_of(inputs), size))
         return np.concatenate(list(map(self._guess, batches)))
+
+    def classes_for(self, fresh: InMemory | ImageFiles) -> np.ndarray:
+        """Its guesses for new examples, as places among the training set's classes, or else -1."""
+        numbers = self.class_numbers
+        if len(set(numbers)) < len(numbers):
+            raise PgdlError("the training set spells a class in two ways. Spell it in one.")
+        with warnings.catch_warnings(action="ignore", category=Rounded):  # only the guesses count
+            guesses = self._fresh_guesses(fresh)
+        return np.asarray(pd.Index(numbers).get_indexer(guesses) if numbers else guesses, np.int32)
+
+    def _fresh_guesses(self, fresh: InMemory | ImageFiles) -> np.ndarray:
+        if not isinstance(self.data, InMemory):
+            return np.concatenate(list(self._streamed_guesses(fresh)))
+        assert isinstance(fresh, InMemory)
+        source, preprocess = self.preparation.done or (None, None)
+        x = fresh.inputs if source is None else prepared_alike(fresh.as_given, preprocess, source)
+        if isinstance(x, pd.DataFrame):
+            table = Table(x, fresh.labels, "the new examples")
+            x = table.texts().inputs if isinstance(self.data, Texts) else x
+            if self.takes_arrays:
+                table.require_filled(self._columns)
+        return self.guesses(x)
 
     @cached_property
     def training_guesses(self) -> tuple[np.ndarray, np.ndarray]:
@@ -96,6 +119,16 @@ class Classifier:
     def _guess(self, batch: Any) -> np.ndarray:
         probe, x = self._any_probe(), as_array(batch, self._columns, self.preparation.divide_by)
         return np.asarray(probe.logits(probe.as_seen(x)).argmax(axis=1))
+
+    def _streamed_guesses(self, fresh: InMemory | ImageFiles) -> Iterator[np.ndarray]:
+        y, probe, how = fresh.labels.codes, self.guessing_probe, self.preparation
+        examples = (
+            self._images(fresh, y) if isinstance(fresh, ImageFiles) else rows_of(fresh.inputs, y)
+        )
+        size = max(16, BATCH_FLOATS // math.prod(examples.shape))
+        for rows in np.array_split(np.arange(len(y)), math.ceil(len(y) / size)):
+            x = prepared_alike(as_array(examples.fetch(rows)[0]), how.preprocess)
+            yield probe.logits(probe.as_seen(as_array(x, (), how.divide_by))).argmax(axis=1)
 
     def _batch_size(self, inputs: Any) -> int:
         return max(1, BATCH_FLOATS // math.prod(inputs.shape[1:]))
@@ -173,7 +206,7 @@ class Classifier:
         examples.pool_size = FEW  # more are at hand, and a sparse row may be very long
         return examples
 
-    def _images(self, images: ImageFiles, y: np.ndarray) -> Examples:
+    def _images(self, images: ImageFiles, y: np.ndarray) -> Rows:
         how = self._decoding()
         return Rows(len(y), lambda rows: (images.load(rows, how)[0], y[rows]))
 

@@ -19,7 +19,7 @@ def classifier_of(model: Any, data: TrainingSet, preparation: Preparation, seed:
         data = data.cached(
             "preprocessed", preprocess, functools.partial(preprocessed, data, preprocess)
         )
-        preparation = preparation._replace(preprocess=None)
+        preparation = preparation._replace(preprocess=None, done=data.unprepared)
     if estimator_in(model) is not None:
         return ScikitClassifier(model, data, preparation, seed)
     if not callable(model) or isinstance(model, type):

@@ -146,7 +146,7 @@ class PretrainedTexts(Classifier):
 class PretrainedImages(Classifier):
     """Files of images are resized and scaled by the model's own processor."""
 
-    def _images(self, images: ImageFiles, y: np.ndarray) -> Examples:
+    def _images(self, images: ImageFiles, y: np.ndarray) -> Rows:
         with _failure_named(self._input_key(), "image processor"):
             processor = transformers.AutoImageProcessor.from_pretrained(
                 self._input_key(), **_SAFELY

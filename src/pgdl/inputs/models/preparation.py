@@ -31,6 +31,7 @@ class Preparation(NamedTuple):
     preprocess: Any = None  # a function, or a fitted transformer of scikit-learn's kind
     divide_by: float = 1.0
     kind: str | None = None
+    done: tuple[InMemory, Any] | None = None  # the user's set, and a `preprocess` applied to it
 
 
 class Prepared(Examples):
@@ -73,6 +74,23 @@ def preprocessed(data: InMemory, preprocess: Any) -> InMemory:
         after.origin = Origin(data, function)
     after.unprepared = data, preprocess
     return after
+
+
+def prepared_alike(x: Any, preprocess: Any, data: InMemory | None = None) -> Any:
+    """New examples after the training set's `preprocess`, which must treat each by itself."""
+    if preprocess is None:
+        return x
+    count = size_of(x)
+    start = slice(min(8, max(1, count // 2)))
+    whole, part = (
+        kept_form(_applied(preprocess, data, v), "preprocess") for v in (x, take(x, start))
+    )
+    if size_of(whole) != count or not _are_alike(take(whole, start), part):
+        raise PgdlError(
+            "what its preprocess makes of one example depends on the others, or on chance, so it "
+            "would prepare new examples unlike the training set. Give one that is already fitted."
+        )
+    return whole
 
 
 @contextlib.contextmanager
@@ -125,7 +143,8 @@ def _can_take_new_rows(function: Callable[[Any], Any], before: InMemory, after: 
 
 
 def _are_alike(*tables: Any) -> bool:
-    frames = (pd.DataFrame(x.toarray() if sparse.issparse(x) else np.asarray(x)) for x in tables)
+    arrays = (x.toarray() if sparse.issparse(x) else np.asarray(x) for x in tables)
+    frames = (pd.DataFrame(x.reshape(len(x), -1)) for x in arrays)
     try:
         pd.testing.assert_frame_equal(*frames, check_dtype=False, rtol=1e-3, atol=1e-5)
     except AssertionError:
