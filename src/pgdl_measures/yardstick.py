@@ -45,8 +45,7 @@ class Yardstick:
         self._classes, self._members = np.unique(y, return_inverse=True)
         self._targets = np.eye(len(self._classes))[self._members]
         self._prior = self._targets.mean(axis=0)
-        kernel = np.exp(-self._apart) + ridge * np.eye(len(y))
-        self._root = linalg.lapack.dtrtri(linalg.cholesky(kernel, lower=True), lower=True)[0]
+        self._root = linalg.lapack.dtrtri(_factor(np.exp(-self._apart), ridge), lower=True)[0]
         self._weights = self._root.T @ (self._root @ (self._targets - self._prior))
         # Each example's miss and its scores had it been left out, in closed form.
         self._misses = self._weights / np.square(self._root).sum(axis=0)[:, None]
@@ -174,6 +173,13 @@ def relevance_of(column: np.ndarray, y: np.ndarray) -> float:
     freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
     excess = ((counts - expected) ** 2 / expected).sum() - freedom - LUCK * np.sqrt(2 * freedom)
     return float(excess) if freedom and excess > 0 else 0.0
+
+
+def _factor(kernel: np.ndarray, ridge: float) -> Any:
+    try:
+        return linalg.cholesky(kernel + ridge * np.eye(len(kernel)), lower=True)
+    except linalg.LinAlgError:  # rounding, where nearly all the examples lie close together
+        return _factor(kernel, 10 * ridge)
 
 
 def _squares(points: Any) -> np.ndarray:

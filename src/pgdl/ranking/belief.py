@@ -21,9 +21,11 @@ LEVEL, OWN, WORTH = 0.8, 0.25, 150
 # It may be so many times further off than it claims, so labels can soon overrule it.
 SCALES, SCALE_CHANCES = np.array([1, 2.5, 7]), np.array([0.6, 0.28, 0.12])
 PSEUDO_LABELS, SURPRISE = 15, 0.1  # steady the noise of few answers; the share that defy the votes
+PER_CLASS = 10  # labels, that the votes' idea of the classes' sizes is worth
 EVEN = 0.25  # the share of questions that are drawn evenly
 OF_LEVEL = 0.25  # how much the accuracies matter, beside the choice
 ENOUGH = 50  # labels, from which the interval holds even if the first belief is all wrong
+TEST_SIZE = 1500  # the interval holds for a test set of this size, or of the pool's if larger
 STEPS = 10, 25, 50, 75, 100, 150, 200, 300, 400, 600, 800, 1000, 1500, 2000, 3000, 5000
 
 
@@ -48,6 +50,19 @@ class Answers(NamedTuple):
     rows: np.ndarray
     labels: np.ndarray
     odds: np.ndarray  # each one's chance of being asked, over that of the average open example
+
+
+class Terms(NamedTuple):
+    """An example of class k adds gains[k] * (hit - bases[model, k]) to a model's accuracy.
+
+    The balanced accuracy is a mean of ratios, so this is its tangent at the likeliest point.
+    """
+
+    gains: np.ndarray
+    bases: np.ndarray
+
+
+NO_ANSWERS = Answers(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
 
 
 def first_chances(guesses: np.ndarray, accuracies: np.ndarray, opinion: Opinion) -> np.ndarray:
@@ -82,23 +97,25 @@ class Belief:
         self, guesses: np.ndarray, chances: np.ndarray, known: Reading, balanced: bool, seed: int
     ) -> None:
         self._guesses, self._chances, self._seed = guesses, chances, seed
-        classes, sizes = chances.shape[1], chances.sum(axis=0, dtype=float) + 1
-        # An example of class k adds gains[k] * (hit - bases[model, k]) to a model's accuracy.
-        self._gains = (sizes.mean() / sizes if balanced else np.ones(classes)).astype(np.float32)
-        self._own = _at(chances * self._gains, guesses)
+        self._balanced, (size, classes) = balanced, chances.shape
+        # The share of the examples that is of each class, and that each model also gets right.
+        self._shares, own = chances.mean(axis=0, dtype=float), _at(chances, guesses)
+        right = [np.bincount(*each, classes + 1) for each in zip(guesses, own, strict=True)]
+        self._right = np.array(right)[:, :-1] / size
+        self._terms = self._terms_after(NO_ANSWERS)
+        self._own = own * np.append(self._terms.gains, np.float32(0))[guesses]
         by_votes = self._own.mean(axis=1, dtype=float)
-        recalls = [np.bincount(*each, classes + 1) for each in zip(guesses, self._own, strict=True)]
-        self._bases = (np.array(recalls)[:, :-1] / sizes.mean() * balanced).astype(np.float32)
-        self._expected = self._own - self._bases * self._gains @ chances.T
-        self._by_votes = by_votes
-        self._of_pool = _square(self._expected[:, :: 1 + len(chances) // SIMULATED], centred=True)
-        self._of_pool = self._of_pool / len(chances) + 1e-7 * np.eye(len(guesses))
 
         rng = np.random.RandomState(seed)
-        rows = rng.randint(len(chances), size=SIMULATED)
+        rows = rng.randint(size, size=SIMULATED)
         doubting = (1 - SURPRISE) * chances[rows] + SURPRISE / classes
         labels = np.argmax(np.log(doubting) + rng.gumbel(size=doubting.shape), axis=1)
-        self._expected_noise = _square(self._surprises(rows, labels))
+        self._expected_noise = _square(self._surprises(self._terms, rows, labels))
+        expected = self._expected(self._terms, slice(None, None, 1 + size // SIMULATED))
+        self._of_pool = _square(expected, centred=True) / size  # which no label can lessen
+        self._of_pool += 1e-8 * np.eye(len(guesses))  # so that twins share their chance
+        of_test = by_votes * (1 - by_votes) / max(size, TEST_SIZE)
+        self._floor = np.diag(self._of_pool) + of_test
 
         apart = (known.balanced if balanced else known.plain) - by_votes
         self._mean = by_votes + apart * VOTES_ERROR**2 / (VOTES_ERROR**2 + known.error**2)
@@ -124,7 +141,7 @@ class Belief:
         counts = np.diff(np.round(np.cumsum([0, *weights]) * DRAWS / 2)).astype(int)
         draws = []
         for (mean, covariance), size in zip(found, counts, strict=True):
-            steps = rng.standard_normal((size, len(mean))) @ _root(covariance).T
+            steps = rng.standard_normal((size, len(mean))) @ _root(covariance + self._of_pool)
             draws += [mean + steps, mean - steps]
         return np.concatenate(draws)
 
@@ -133,27 +150,33 @@ class Belief:
         low, high = np.quantile(draws, [0.05, 0.95], axis=0)
         if count := len(answers.rows):
             reading, noise = self._by_labels(answers)
-            reach = special.stdtrit(count + PSEUDO_LABELS, 0.95) * np.sqrt(np.diag(noise))
+            # As in Wilson's interval, since an error that all models share may not have shown yet.
+            even_draws = count / np.square(self._weights(answers)).mean()
+            reading += (0.5 - reading) * Z**2 / (even_draws + Z**2)
+            reach = special.stdtrit(count + PSEUDO_LABELS, 0.95) * np.sqrt(
+                np.diag(noise) + self._floor
+            )
             low += min(1, count / ENOUGH) * np.minimum(reading - reach - low, 0)
             high += min(1, count / ENOUGH) * np.maximum(reading + reach - high, 0)
         return low, high
 
     def labels_to_settle(self, answers: Answers, draws: np.ndarray, left: int) -> int | None:
         """How many of the `left` labels would do so, more likely than not."""
-        mean, covariance = draws.mean(axis=0), _square(draws.T, centred=True)
+        mean, root = draws.mean(axis=0), _root(_square(draws.T, centred=True) - self._of_pool)
+        covariance = root @ root + 1e-9 * np.eye(len(mean))
         rng, noise = np.random.RandomState(self._seed), self._noise_of_one(answers)
         shifts, steps = (rng.standard_normal((size, len(mean))) for size in (FUTURES, DRAWS // 8))
         for more in (step for step in STEPS if step <= left):
-            later = _updated(mean, covariance, mean, noise / more + self._of_pool)[1]
-            futures = mean + shifts @ _root(covariance - later).T
-            errors = steps @ _root(later).T
+            later = _updated(mean, covariance, mean, noise / more)[1]
+            futures = mean + shifts @ _root(covariance - later)
+            errors = steps @ _root(later + self._of_pool)
             if np.median([sureness(future + errors) for future in futures]) >= SURE:
                 return more
         return None
 
     def labels_to_narrow(self, answers: Answers, model: int, reach: float, left: int) -> int | None:
         """How many of the `left` labels would make a model's interval reach no further."""
-        noise, floor = self._noise_of_one(answers)[model, model], self._of_pool[model, model]
+        noise, floor = self._noise_of_one(answers)[model, model], self._floor[model]
         is_enough = noise / np.add(STEPS, len(answers.rows)) + floor <= (reach / Z) ** 2
         return next((step for step in np.compress(is_enough, STEPS).tolist() if step <= left), None)
 
@@ -161,8 +184,8 @@ class Belief:
         """How much each example's label would teach. The mean is 1, and none is under EVEN."""
         best = draws.mean(axis=0).argmax()
         regrets = np.maximum(draws - draws[:, [best]], 0).mean(axis=0)
-        regrets = np.float32(regrets / max(regrets.sum(), 1e-12))
-        gains = np.append(self._gains, np.float32(0))
+        regrets = (regrets / max(regrets.sum(), 1e-12)).astype(np.float32)
+        gains = np.append(self._terms.gains, np.float32(0))
         contest = np.zeros(self._guesses.shape[1], np.float32)
         stake = self._own[best] * gains[self._guesses[best]]
         for rival in np.flatnonzero(regrets > 1e-3):
@@ -174,8 +197,10 @@ class Belief:
 
     def _by_labels(self, answers: Answers) -> tuple[np.ndarray, np.ndarray]:
         """The votes' accuracies, corrected without bias by the answers; and the noise of that."""
-        noise = self._noise_of_one(answers) / len(answers.rows) + self._of_pool
-        return self._by_votes + self._corrections(answers).mean(axis=1), noise
+        noise = self._noise_of_one(answers) / len(answers.rows)
+        gains, bases = self._terms_after(answers)
+        by_votes = bases.mean(axis=1) + (self._right - bases * self._shares) @ gains
+        return by_votes + self._corrections(answers).mean(axis=1), noise
 
     def _noise_of_one(self, answers: Answers) -> np.ndarray:
         count, noise = len(answers.rows), PSEUDO_LABELS * self._expected_noise
@@ -184,26 +209,41 @@ class Belief:
         return np.asarray(noise / (count + PSEUDO_LABELS))
 
     def _corrections(self, answers: Answers) -> np.ndarray:
-        count, size = len(answers.rows), len(self._chances)
-        # For drawing without replacement (Farquhar, Gal and Rainforth, 2021).
-        left = np.maximum(size - 1 - np.arange(count), 1)
-        weights = 1 + (size - count) / left * (1 / answers.odds - 1)
-        return np.asarray(self._surprises(answers.rows, answers.labels) * weights)
+        surprises = self._surprises(self._terms_after(answers), answers.rows, answers.labels)
+        return np.asarray(surprises * self._weights(answers))
 
-    def _surprises(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        hits = self._guesses[:, rows] == labels
-        return np.asarray(
-            self._gains[labels] * (hits - self._bases[:, labels]) - self._expected[:, rows], float
-        )
+    def _weights(self, answers: Answers) -> np.ndarray:
+        """For drawing without replacement (Farquhar, Gal and Rainforth, 2021)."""
+        count, size = len(answers.rows), len(self._chances)
+        left = np.maximum(size - 1 - np.arange(count), 1)
+        return np.asarray(1 + (size - count) / left * (1 / answers.odds - 1))
+
+    def _terms_after(self, answers: Answers) -> Terms:
+        classes = len(self._shares)
+        if not self._balanced:
+            return Terms(np.ones(classes, np.float32), np.zeros(self._right.shape, np.float32))
+        weights, worth = self._weights(answers), PER_CLASS * classes
+        hits = (self._guesses[:, answers.rows] == answers.labels) * weights
+        right = worth * self._right + [np.bincount(answers.labels, each, classes) for each in hits]
+        shares = self._shares + 1 / len(self._chances)  # never quite none
+        sizes = worth * shares + np.bincount(answers.labels, weights, classes)
+        return Terms(*(each.astype(np.float32) for each in (sizes.mean() / sizes, right / sizes)))
+
+    def _expected(self, terms: Terms, rows: np.ndarray | slice) -> np.ndarray:
+        gains = self._chances[rows] * terms.gains
+        return np.asarray(_at(gains, self._guesses[:, rows]) - terms.bases @ gains.T)
+
+    def _surprises(self, terms: Terms, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        added = terms.gains[labels] * ((self._guesses[:, rows] == labels) - terms.bases[:, labels])
+        return np.asarray(added - self._expected(terms, rows), float)
 
     def _spread_of_hits(self) -> np.ndarray:
         """For each example, the variance of what it adds to an accuracy, on average."""
-        spread = self._chances @ (self._gains**2 * np.square(self._bases).mean(axis=0))
-        for guesses, own, bases, expected in zip(
-            self._guesses, self._own, self._bases, self._expected, strict=True
-        ):
-            squares = own * np.append(self._gains * (1 - 2 * bases), 0)[guesses]
-            spread += (squares - expected**2) / len(self._guesses)
+        gains, all_bases = self._terms
+        spread = self._chances @ (gains**2 * np.square(all_bases).mean(axis=0))
+        for guesses, own, bases in zip(self._guesses, self._own, all_bases, strict=True):
+            squares = own * np.append(gains * (1 - 2 * bases), 0)[guesses]
+            spread += (squares - (own - self._chances @ (gains * bases)) ** 2) / len(all_bases)
         return np.asarray(spread)
 
 
@@ -233,7 +273,8 @@ def _updated(
 
 
 def _root(covariance: np.ndarray) -> np.ndarray:
-    return np.linalg.cholesky(covariance + 1e-9 * np.eye(len(covariance)))
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T)
 
 
 def _at(chances: np.ndarray, guesses: np.ndarray) -> np.ndarray:

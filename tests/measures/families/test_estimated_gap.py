@@ -169,3 +169,10 @@ def test_a_column_of_codes_is_read_without_their_order():
     x = np.float32(np.c_[rng.randint(10, size=500), rng.randn(500)])
     y = 1 * (x[:, 1] + 1.5 * (-1) ** x[:, 0] * (x[:, 0] % 3) + x[:, 0] % 2 > 0.5)
     assert [at for at, _, _ in best_yardstick(x, y).weighing.marks] == [0] * 10
+
+
+def test_the_yardstick_bears_examples_that_differ_only_by_rounding():
+    rng = np.random.RandomState(0)
+    y = np.arange(400) // 280
+    x = np.float32(1000 * y[:, None] + 0.05 * rng.randn(400, 20))
+    assert np.mean(Yardstick(x, y).guesses_left_out() == y) > 0.99

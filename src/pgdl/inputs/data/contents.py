@@ -41,7 +41,7 @@ def _contents(data: Any, training: TrainingSet) -> Iterator[bytes]:
 def _meanings(column: pd.Series) -> np.ndarray:
     """So that a frame and its CSV file have the same keys."""
     codes, values = pd.factorize(column.astype(object).map(str))
-    return np.take(np.array([str(meaning(value)) for value in values], object), codes)
+    return np.asarray(np.array([str(meaning(value)) for value in values], object)[codes])
 
 
 def _bytes(example: Any) -> bytes:

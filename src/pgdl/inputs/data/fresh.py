@@ -70,7 +70,7 @@ def read_unlabelled(given: Any, training: TrainingSet, label: str | None) -> Fre
     elif isinstance(given, Mapping):
         given = _inputs_of(given)
     elif hasattr(given, "element_spec") or (
-        is_loader(given) and not isinstance(given, list | tuple)
+        is_loader(given) and not isinstance(given, list | tuple) and not sparse.issparse(given)
     ):
         given = _whole(given, training)
     if not hasattr(given, "shape") and not isinstance(given, list | tuple):
