@@ -1,6 +1,8 @@
 """The manual's examples run, and its links and lists are true."""
 
+import inspect
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -21,15 +23,46 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (KIT / "docs" / page).read_text(), re.S)
 
 
+def example(name):
+    return runpy.run_path(str(KIT / "examples" / f"{name}.py"), run_name="__main__")
+
+
+def test_the_readmes_snippet_gives_intervals_that_hold_the_truth(here, capsys):
+    (snippet,), names = blocks("../README.md", "python"), {}
+    exec(snippet, names)
+    table = names["table"]
+    truth = {type(m).__name__: m.score(names["pool"], names["unknown"]) for m in names["models"]}
+    assert table.index.map(truth).to_series(table.index).between(table.low, table.high).all()
+    assert capsys.readouterr().out.startswith(f"Use {max(truth, key=truth.get)}.")
+    assert Path("estimates.png").exists()
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_the_python_examples_run(monkeypatch, capsys):
-    monkeypatch.chdir(KIT)
-    examples, names = blocks("own-models.md", "python"), {"__name__": "example"}
-    for example in examples:
-        exec(example, names)
-    assert len(examples) == 3
-    assert len(names["table"]) == 32
-    assert "dbi * noise_error(scale=1)" in capsys.readouterr().out
+def test_the_example_scores_the_manuals_own_measure(capsys):
+    (manuals,) = blocks("measures.md", "python")
+    assert manuals[manuals.index("@measure") :] in (KIT / "examples/own_measure.py").read_text()
+    assert len(example("own_measure")["table"]) == 32
+    printed = capsys.readouterr().out
+    assert "dbi * noise_error(scale=1)" in printed
+    assert re.search(r"winner +score +7\.38", printed)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_example_audits_cnns(here):
+    names = example("audit_cnns")
+    table, truth = names["table"], names["truth"]
+    assert truth[table.index[0]] > max(truth.values()) - 0.02
+    assert table.estimated_accuracy.to_dict() == pytest.approx(truth, abs=0.06)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_example_compares_text_models():
+    names = example("text_models")
+    table, unknown = names["table"], names["frame"].library[450:]
+    for name in ("naive Bayes", "letter n-grams"):
+        truth = names["models"][name].score(names["pool"], unknown)
+        assert table.low[name] < truth < table.high[name]
+    assert table.index[-1] == "keywords"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -68,3 +101,12 @@ def test_every_public_name_is_listed():
     for name in (*pgdl.__all__, *pgdl_measures.__all__, *commands, *members):
         assert re.search(rf"`@?{name}\b", reference), name
     assert [name for name in BUILT_IN if f"`{name}`" not in measures] == []
+
+
+def test_every_public_argument_has_a_line():
+    reference = (KIT / "docs/reference.md").read_text().split("### Arguments")[1].split("###")[0]
+    lines = " ".join(re.findall(r"^\| (.*?) \|", reference, re.M))
+    public = [getattr(pgdl, name) for name in pgdl.__all__ if name != "PgdlError"]
+    for function in (*public, pgdl.Audit.ask, pgdl.Audit.tell, pgdl.Audit.examples):
+        for name in inspect.signature(function).parameters.keys() - {"self"}:
+            assert f"`{name}`" in lines, name

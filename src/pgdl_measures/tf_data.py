@@ -33,6 +33,6 @@ def shuffled_positions(buffer: int, count: int) -> np.ndarray:
     with tf.Graph().as_default():  # a graph of its own, to leave the caller's seed alone
         tf.random.set_seed(0)
         stream = tf.data.Dataset.range(buffer + count).shuffle(buffer, seed=1)
-        first = tf.data.experimental.get_single_element(stream.batch(count).take(1))
+        first = tf.compat.v1.data.make_one_shot_iterator(stream.batch(count)).get_next()
         with tf.compat.v1.Session(config=tf.compat.v1.ConfigProto(device_count={"GPU": 0})) as run:
             return np.asarray(run.run(first))

@@ -118,7 +118,7 @@ def test_the_manuals_recipes_run(needs, here):
     pytest.importorskip(needs, reason=f"needs {needs}")
     if needs == "transformers":
         pytest.importorskip("accelerate", reason="Trainer needs accelerate")
-    page = (KIT / "docs/estimating.md").read_text()
+    page = (KIT / "docs/stopping.md").read_text()
     blocks, names = re.findall(r"```python\n(.*?)```", page, re.S), {"__name__": "recipe"}
     exec(blocks[0], names)
     (recipe,) = [block for block in blocks[1:] if block.startswith(f"import {needs}")]

@@ -21,7 +21,7 @@ from pgdl_measures.families.estimated_gap import accuracies_on, exam_of, gap_fro
 UNGROUPED = "stand-ins take no notice of groups, so the estimate is too high for new groups."
 KNOWS_MORE = (
     "on texts, stand-ins show only what the training set's own words teach. A pretrained model "
-    "may know much more, so the estimate may be low, and its interval reaches higher."
+    "may know much more, so the estimate may be low, and its interval is wider."
 )
 
 

@@ -18,7 +18,7 @@ from pgdl.ranking.questions import Questions
 from pgdl.ranking.row import Estimate, Row
 from pgdl.ranking.sheet import NOT_ASKED, OPEN, Question, answer_for
 from pgdl.ranking.showing import examples_at
-from pgdl.ranking.verdict import table_of
+from pgdl.ranking.verdict import Wide, table_of
 from pgdl.support.notes import Caveat, Doubt
 from pgdl_measures.errors import Unreliable
 
@@ -94,7 +94,7 @@ class Inquiry:
         evidence = f"{count} label{'s' * (count > 1)}" if count else UNLABELLED
         is_enough, notes = count >= belief.ENOUGH, self._new.notes + self._asked.doubts()
         notes += [(UserWarning if is_enough else Doubt)(UNLIKE)] * self._new.is_shifted
-        rows, needless = {}, (Caveat, Unreliable) * is_enough
+        rows, needless = {}, (Wide, Caveat, Unreliable) if is_enough else Wide
         for name, row in self._rows.items():
             kept = [note for note in row.notes if not isinstance(note, needless)]
             rows[name] = dataclasses.replace(row, notes=kept + notes)
@@ -144,7 +144,9 @@ class Inquiry:
             )
             return f"The choice is not settled: {chance} {cure}"
         if not len(answers.rows) and len(widths) > 1:
-            return f"No label has checked this, but {chance} About {belief.ENOUGH} labels would."
+            return (
+                f"By these examples, {chance} It takes about {belief.ENOUGH} labels to check that."
+            )
         more = self._beliefs[0].labels_to_narrow(answers, best, widths[best] / 4, left)
         cure = f"About {more} {labels} would halve" if more else "It takes more examples to halve"
         return f"The choice is settled: {chance} " * (len(widths) > 1) + f"{cure} the interval."

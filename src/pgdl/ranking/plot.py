@@ -1,6 +1,7 @@
 """A picture of the estimates."""
 
 import textwrap
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 from matplotlib.transforms import ScaledTranslation
 
 from pgdl.contract.errors import PgdlError, listing
@@ -34,8 +34,9 @@ def plot(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     if ranked.empty or str(ranked.index[0]) != next(iter(table.attrs["margins"])):
         raise PgdlError("plot compares each model with the best, so keep that one in the table.")
     with mpl.rc_context({"text.parse_math": False, "font.size": 9}):
-        _draw_rows(ax, ranked, column)
-        title = advice(ranked.rename(index=_short), table.attrs["balanced"])
+        names = _shortened(list(map(str, ranked.index)))
+        _draw_rows(ax, ranked, column, names[:MOST_MODELS])
+        title = advice(ranked.set_axis(names), table.attrs["balanced"], most_named=1)
         _write_around(ax, title, _caption(ranked, column))
     return ax
 
@@ -53,7 +54,7 @@ def _page_for(table: pd.DataFrame) -> dict[str, Any]:
     return {"figsize": (8.5, height), "dpi": 130, "layout": "constrained"}
 
 
-def _draw_rows(ax: Axes, ranked: pd.DataFrame, column: str) -> None:
+def _draw_rows(ax: Axes, ranked: pd.DataFrame, column: str, names: list[str]) -> None:
     shown, rest = ranked[:MOST_MODELS], ranked[MOST_MODELS:]
     values, places = shown[column].to_numpy(), np.arange(len(shown))
     margins = np.array([ranked.attrs["margins"][str(name)] for name in shown.index])
@@ -65,16 +66,14 @@ def _draw_rows(ax: Axes, ranked: pd.DataFrame, column: str) -> None:
         ax.hlines(places, shown.low, shown.high, colors=colours, linewidth=1)
     ax.scatter(values[1:], places[1:], s=24, c=colours[1:], zorder=3)
     ax.scatter(values[0], 0, s=130, c=BEST, marker="*", zorder=3)
-    names, texts = list(map(_short, shown.index)), [f"{values[0]:.1%}   best"]
+    texts = [f"{values[0]:.1%}   best"]
     for value, margin, is_tied in list(zip(values, margins, shown.tied_with_best, strict=True))[1:]:
         behind = f"\N{MINUS SIGN}{100 * (values[0] - value):.1f} ± {100 * margin:.1f}"
         texts.append(f"{value:.1%}   {behind}{'   tied' * is_tied}")
     if len(rest):  # as one row, which must not squeeze the rows that matter
-        left = ax.get_xlim()[0]
+        ax.set_xlim(ax.get_xlim())
         marks = np.where(rest.tied_with_best, TIED, BEHIND)
-        ax.scatter(
-            np.maximum(rest[column], left), [len(shown)] * len(rest), s=60, c=marks, marker="|"
-        )
+        ax.scatter(rest[column], [len(shown)] * len(rest), s=60, c=marks, marker="|")
         names.append(f"{len(rest)} more")
         span = f"{rest[column].max():.1%} to {rest[column].min():.1%}"
         texts.append(f"{span}, {rest.tied_with_best.sum()} tied")
@@ -88,7 +87,7 @@ def _draw_rows(ax: Axes, ranked: pd.DataFrame, column: str) -> None:
             weight = "bold" if colour == BEST else "normal"
             label.set(color=INK if colour == BEHIND else colour, weight=weight, parse_math=False)
     ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.xaxis.set_major_formatter(PercentFormatter(1, None))
+    ax.xaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     ax.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
     ax.tick_params(axis="x", labelsize=9, color=BEHIND)
     ax.grid(axis="x", color="#e6e9ec")
@@ -127,10 +126,13 @@ def _write_around(ax: Axes, title: str, caption: list[str]) -> None:
         text.set(transform=text.get_transform() + shift, parse_math=False)
 
 
-def _short(name: Any) -> str:
-    """Names of runs differ at either end."""
-    text, half = " ".join(str(name).split()), LONGEST_NAME // 2
-    return text if len(text) <= LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
+def _shortened(names: list[str]) -> list[str]:
+    """A long name loses most of the start that all have in common, and then its middle."""
+    start, half = len(commonprefix(names)) - 12, LONGEST_NAME // 2  # noqa: RUF071
+    if names[1:] and start > 1 and max(map(len, names)) > LONGEST_NAME:
+        names = [f"…{name[start:]}" for name in names]
+    names = [" ".join(name.split()) for name in names]
+    return [n if len(n) <= LONGEST_NAME else f"{n[: half - 1]}…{n[-half:]}" for n in names]
 
 
 def _cut(warning: str) -> str:

@@ -21,6 +21,10 @@ TOO_WIDE = 0.25  # an interval with which no winner is named
 _NONE = Estimate(np.nan, np.nan, np.nan, np.nan, "", np.empty((2, 0)))
 
 
+class Wide(UserWarning):
+    """Of the interval from the training set, which an audit replaces."""
+
+
 def settled(rows: dict[Any, Row]) -> dict[Any, Row]:
     """With one meaning for all the estimates, and a wide interval for each that is unreliable."""
     has_folds = any(row.estimate and row.estimate.evidence == FOLDS for row in rows.values())
@@ -38,7 +42,7 @@ def settled(rows: dict[Any, Row]) -> dict[Any, Row]:
             found = found._replace(below=max(found.below, WIDE), above=max(found.above, WIDE))
         elif found and found.below + found.above >= TOO_WIDE:
             row.notes.append(
-                Caveat("its interval is wide, for a large gap or few examples or groups.")
+                Wide("its interval is wide, for a large gap or few examples or groups.")
             )
         row.estimate = found
     return rows
@@ -95,7 +99,7 @@ def margin(best: Estimate, other: Estimate, balanced: bool) -> float:
     return float(Z * noise + CLEAR_LEAD.get(best.evidence, 0))
 
 
-def advice(table: pd.DataFrame, balanced: bool) -> str:
+def advice(table: pd.DataFrame, balanced: bool, most_named: int = 5) -> str:
     if not table.tied_with_best.any():
         return "No model has an estimate."
     best, (name, *tied) = table.iloc[0], map(str, table.index[table.tied_with_best])
@@ -112,8 +116,9 @@ def advice(table: pd.DataFrame, balanced: bool) -> str:
         )
     if not tied:
         return f"{doubt}Use {name}. Its {accuracy}."
+    others = listing(tied, most_named)
     return (
-        f"{doubt}Use {name}. Its {accuracy}. The estimate cannot tell it from {listing(tied)}, so "
+        f"{doubt}Use {name}. Its {accuracy}. The estimate cannot tell it from {others}, so "
         "take the smallest or quickest of them if that matters, or settle it with a few labels."
     )
 

@@ -1,4 +1,4 @@
-"""This project's own measure: the error on stand-ins for fresh examples. See docs/challenger.md."""
+"""This project's own measure: the error on stand-ins for fresh examples. See docs/methods.md."""
 
 from typing import Any, Tuple
 

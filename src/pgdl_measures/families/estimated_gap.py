@@ -1,4 +1,4 @@
-"""The gap itself, and not only its order. See docs/estimated-gap.md."""
+"""The gap itself, and not only its order. See docs/methods.md."""
 
 import warnings
 from typing import NamedTuple, Optional, Sequence
