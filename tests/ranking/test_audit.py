@@ -11,10 +11,12 @@ import pytest
 import tensorflow as tf
 from helpers import dense_net
 from helpers import pgdl as command
+from matplotlib.figure import Figure
 from PIL import Image
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import pgdl
@@ -85,7 +87,7 @@ def test_twins_are_tied_and_two_that_err_apart_are_not_settled():
     assert np.mean(["not settled" in table.attrs["advice"] for table in tables]) > 0.5
     twins = answered(audit(models={"a": rule(0.3), "b": rule(0.3)}), 20).table()
     assert twins.chance_best.tolist() == pytest.approx([0.5, 0.5], abs=0.02)
-    assert "is settled" in twins.attrs["advice"]
+    assert "It takes 30 more labels to check that" in twins.attrs["advice"]
 
 
 @pytest.mark.parametrize("pool", [None, POOL])
@@ -299,3 +301,52 @@ def test_an_audit_says_each_warning_once():
     with warnings.catch_warnings(record=True, action="always") as caught:
         audit(unlabelled=np.concatenate([X, POOL])).table()
     assert sum("left out" in str(each.message) for each in caught) == 1
+
+
+def test_dates_in_a_file_are_those_of_its_frame(tmp_path):
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "day": pd.date_range("2020", periods=300)})
+    frame.assign(y=Y).to_csv(tmp_path / "same.csv", index=False)
+    with pytest.raises(pgdl.PgdlError, match="found 0 new examples"):
+        pgdl.estimate(MODELS, frame.assign(y=Y), label="y", validation=tmp_path / "same.csv")
+
+
+def test_labels_that_contradict_the_training_set_put_the_figures_in_doubt():
+    swapped = pgdl.estimate(MODELS, TRAIN, validation=(POOL, NAMES[1 - POOL_Y]))
+    assert swapped.attrs["advice"].startswith("These figures are in doubt")
+    assert "far below" in swapped.note.iloc[0]
+    noisy = np.where(np.random.RandomState(0).rand(300) < 0.25, 1 - Y, Y)
+    memory = KNeighborsClassifier(1).fit(X, noisy)
+    leaked = pgdl.estimate(memory, (X, noisy), validation=(X + 1e-5, noisy))
+    assert "copies of training examples" in leaked.note.iloc[0]
+
+
+def test_no_example_counts_twice():
+    given = POOL[:100], NAMES[POOL_Y[:100]]
+    assert sorted(audit(validation=given, unlabelled=POOL[:130]).ask(99)) == list(range(100, 130))
+    assert not len(audit(validation=given, unlabelled=POOL[:100]).ask(5))
+    repeated = tuple(np.repeat(each, 3, axis=0) for each in given)
+    assert "repeats many" in pgdl.estimate(MODELS, TRAIN, validation=repeated).note.iloc[0]
+
+
+def test_deleted_rows_count_as_skipped_and_a_renamed_column_is_filled_on(tmp_path):
+    path = tmp_path / "labels.csv"
+    found = audit(sheet=path)
+    found.ask(40)
+    filled(path)[1::2].rename(columns=str.title).to_csv(path, index=False)
+    assert "20 of 40 examples were skipped" in found.table().note.iloc[0]
+    found.ask(5)
+    assert pd.read_csv(path).Position.count() == 25
+
+
+def test_the_plot_shows_the_verdict_and_each_models_distance_from_the_best():
+    table = answered(audit(), 60).table()
+    ax = Figure().add_subplot()
+    assert pgdl.plot(table, ax) is ax
+    assert " ".join(ax.get_title("left").split()) == table.attrs["advice"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == list(TRUE.index)
+    assert "60 labels" in " ".join(ax.get_xlabel().split())
+    bars, values = np.array(ax.collections[0].get_segments())[..., 0], table.estimated_accuracy
+    assert bars.mean(axis=1) == pytest.approx(values[1:])
+    assert (bars[:, 1] >= values.iloc[0]).tolist() == table.tied_with_best[1:].tolist()
+    with pytest.raises(pgdl.PgdlError, match="keep that one"):
+        pgdl.plot(table[1:], ax)

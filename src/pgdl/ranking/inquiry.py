@@ -24,6 +24,15 @@ from pgdl_measures.errors import Unreliable
 
 UNLABELLED = "unlabelled examples"
 MOST_IN_SHEET = 1000  # open questions
+FAR = 0.05
+TOO_GOOD = (
+    "the labels give an accuracy like that on the training set, and far above the one expected. "
+    "Check that the new examples are not copies of training examples in another form."
+)
+TOO_BAD = (
+    "the labels give accuracies far below those expected. Unless the data has changed that much, "
+    "check that each label is in its own row, and that the classes are named as in training."
+)
 
 
 class Inquiry:
@@ -41,6 +50,7 @@ class Inquiry:
         plain, even, below, above = np.array([each[:4] for each in found.values()]).T
         reach = np.maximum((below + above) / 2, WIDE * new.is_shifted)
         chances = belief.first_chances(guesses, plain, new.opinion)
+        self._claimed = plain - below, plain + above
         known = Reading(plain, even, reach / Z)
         self._beliefs = [Belief(guesses, chances, known, each, seed) for each in (False, True)]
 
@@ -71,7 +81,7 @@ class Inquiry:
         asked, changed = {self._asked.position(q): q for q in self._asked.current()}, []
         for row, label in zip(rows.tolist(), labels, strict=True):
             if row not in asked:
-                raise PgdlError(f"row {row!r} {NOT_ASKED}.")
+                raise PgdlError(f"position {row!r} of the pool {NOT_ASKED}.")
             label = "?" if pd.isna(label) or label == "" else label
             changed.append(
                 asked[row]._replace(answer=answer_for(label, self._new.classes, f"row {row}"))
@@ -94,6 +104,7 @@ class Inquiry:
         evidence = f"{count} label{'s' * (count > 1)}" if count else UNLABELLED
         is_enough, notes = count >= belief.ENOUGH, self._new.notes + self._asked.doubts()
         notes += [(UserWarning if is_enough else Doubt)(UNLIKE)] * self._new.is_shifted
+        notes += self._contradictions(low, high) if count else []
         rows, needless = {}, (Wide, Caveat, Unreliable) if is_enough else Wide
         for name, row in self._rows.items():
             kept = [note for note in row.notes if not isinstance(note, needless)]
@@ -105,7 +116,18 @@ class Inquiry:
         deciding = draws[self._balanced]
         chances = np.bincount(deciding.argmax(axis=1), minlength=len(low)) / len(deciding)
         outlook = self._outlook(answers, deciding, np.minimum(high, 1) - np.maximum(low, 0), asked)
+        if self._balanced:
+            ends = np.clip(self._beliefs[1].interval(answers, deciding), 0, 1)[:, means[1].argmax()]
+            outlook = f"The balanced figure may be {ends[0]:.0%} to {ends[1]:.0%}. {outlook}"
         return table_of(rows, self._balanced, dict(zip(self._names, chances, strict=True)), outlook)
+
+    def _contradictions(self, low: np.ndarray, high: np.ndarray) -> list[Warning]:
+        """Between the labels and the training set, too great to be the estimate's error."""
+        (least, most), recalled = self._claimed, [self._rows[n].accuracy for n in self._names]
+        if np.any((low > most + FAR) & (high >= np.subtract(recalled, FAR))):
+            return [Doubt(TOO_GOOD)]
+        is_far_below = np.median(least - high) > FAR
+        return [Doubt(TOO_BAD)] if is_far_below and not self._new.is_shifted else []
 
     def _answers(self, asked: list[Question]) -> Answers:
         given, answered = self._new.labels, [each for each in asked if each.answer >= 0]
@@ -143,9 +165,10 @@ class Inquiry:
                 f"About {more} {labels} should settle it." if more else "That takes more examples."
             )
             return f"The choice is not settled: {chance} {cure}"
-        if not len(answers.rows) and len(widths) > 1:
+        if left and (more := belief.ENOUGH - len(answers.rows)) > 0:
             return (
-                f"By these examples, {chance} It takes about {belief.ENOUGH} labels to check that."
+                f"So far, {chance} " * (len(widths) > 1)
+                + f"It takes {more} {labels} to check that."
             )
         more = self._beliefs[0].labels_to_narrow(answers, best, widths[best] / 4, left)
         cure = f"About {more} {labels} would halve" if more else "It takes more examples to halve"
@@ -153,4 +176,7 @@ class Inquiry:
 
 
 def _listed(labels: Any) -> Any:
+    """With plain values, even if each is a tensor."""
+    if isinstance(labels, list | tuple):
+        return list(map(_listed, labels))
     return labels.tolist() if hasattr(labels, "tolist") else labels

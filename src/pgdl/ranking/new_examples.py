@@ -13,6 +13,7 @@ from pgdl.inputs.data.training_set import Streamed
 from pgdl.ranking.bench import Bench
 from pgdl.ranking.second_opinion import SecondOpinion
 from pgdl.support.notes import Doubt
+from pgdl_measures.exam import REPEATED
 
 FEWEST = 20
 STREAMED = 20_000  # examples of a training stream, that new ones are compared with
@@ -24,6 +25,7 @@ MIXED = (
     "the validation set is plainly unlike the unlabelled examples, and the figures mix the two. "
     "Give only the one that is like the data to come."
 )
+COPIES = "the validation set repeats many examples, so the intervals may be too narrow."
 
 
 class NewExamples:
@@ -39,16 +41,21 @@ class NewExamples:
         self.source = bench.unlabelled and bench.unlabelled.source
         self.folders = [d.folder for d in (training, self.source) if isinstance(d, ImageFiles)]
         seen, sets, is_used = Counter(content_keys(training, training)), [], []
+        labelled: set[str] = set()
         for name, fresh in {"validation": bench.validation, "unlabelled": bench.unlabelled}.items():
             if not fresh:
                 continue
             keys = content_keys(fresh.data, training)
-            is_used.append(self._are_new(keys, seen, name))
+            copies = _told_apart(keys)
+            is_used.append(self._are_new(keys, seen, name) & [c not in labelled for c in copies])
             sets.append((fresh.data, rows := np.flatnonzero(is_used[-1])))
             if fresh is bench.validation:
+                labelled = set(copies)  # which must not count again in the pool
+                if len(set(keys)) / len(keys) < (1 - REPEATED) * len(seen) / seen.total():
+                    self.notes.append(Doubt(COPIES))
                 self.labels = self._places(fresh.data.labels.classes)[fresh.data.labels.codes[rows]]
             else:
-                self.keys, self.positions = _told_apart(keys), rows
+                self.keys, self.positions = copies, rows
         self.is_used = np.concatenate(is_used)
         if self.is_used.sum() < FEWEST:
             raise PgdlError(
@@ -57,7 +64,7 @@ class NewExamples:
             )
         judge = SecondOpinion(training, bench.options.seed)
         self.opinion = judge.on(sets)
-        self.is_shifted = judge.tells_apart(judge.training, sets[-1])
+        self.is_shifted = judge.tells_apart(judge.training, max(sets, key=lambda s: len(s[1])))
         if self.is_shifted:
             self.opinion = self.opinion._replace(accuracy=np.nan)
         if sets[1:] and judge.tells_apart(*sets):

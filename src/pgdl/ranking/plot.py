@@ -23,8 +23,9 @@ LETTERS_PER_INCH = 17  # at 9 points, with room for the margins around the axes
 
 def plot(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw a table of `estimate` or of an `Audit`, on these axes or on new ones."""
-    if "margins" not in table.attrs or not set(map(str, table.index)) <= {*table.attrs["margins"]}:
-        raise PgdlError("plot needs a table as `estimate` or an Audit gave it, with its names.")
+    known = getattr(table, "attrs", {}).get("margins")
+    if not known or not set(map(str, table.index)) <= set(known):
+        raise PgdlError("plot needs the table from `estimate` or `audit.table()`, with its names.")
     if ax is None:
         from matplotlib import pyplot
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pgdl.contract.errors import PgdlError
 from pgdl.ranking.new_examples import NewExamples
-from pgdl.ranking.sheet import OPEN, SKIPPED, Question, Sheet
+from pgdl.ranking.sheet import OPEN, Question, Sheet
 from pgdl.ranking.showing import cells_for, draw
 from pgdl.support.notes import Doubt
 
@@ -31,7 +31,8 @@ class Questions:
         if self.sheet and 2 * sum(each.content in self.places for each in found) < len(found):
             raise PgdlError(
                 f"{self.sheet.path}: most of its rows are not among these unlabelled examples, so "
-                "it is from another pool. Give the pool that it was made for, or name a new sheet."
+                "it is from another pool. Give the pool that it was made for, with the same "
+                "columns left out (--drop), or name a new sheet."
             )
         return found
 
@@ -57,11 +58,11 @@ class Questions:
     def doubts(self) -> list[Warning]:
         asked, size = self.all(), len(self.places)
         answered = [each for each in asked if each.answer >= 0]
-        last = max((each.number for each in answered), default=0)
-        skipped = sum(q.answer == SKIPPED or (q.answer == OPEN and q.number < last) for q in asked)
+        last = max((each.number for each in asked if each.answer != OPEN), default=0)
+        skipped = last - len(answered)
         found: list[Warning] = []
-        if skipped > max(2, MANY_SKIPPED * (skipped + len(answered))):
-            text = f"{skipped} of {skipped + len(answered)} examples were skipped or left blank."
+        if skipped > max(2, MANY_SKIPPED * last):
+            text = f"{skipped} of {last} examples were skipped, left blank or deleted."
             found.append(Doubt(f"{text} If those are the hard ones, the figures are too high."))
         if lost := sum(each.content not in self.places for each in answered):
             text = f"{lost} labelled examples are no longer in the pool, so they do not count."

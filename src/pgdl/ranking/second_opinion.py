@@ -84,5 +84,5 @@ def _numbers_for(data: InMemory | ImageFiles, rows: np.ndarray) -> Numbers | Non
 
 def _thumbnail(data: InMemory | ImageFiles, row: int) -> np.ndarray:
     if isinstance(data, ImageFiles):
-        return data.pixels(row, Decoding(THUMBNAIL, 3)).ravel()
+        return data.pixels(row, Decoding(THUMBNAIL, 3, is_rough=True)).ravel()
     return np.broadcast_to(resized(data.inputs[row, ..., :3], THUMBNAIL), (*THUMBNAIL, 3)).ravel()

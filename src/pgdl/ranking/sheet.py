@@ -79,10 +79,15 @@ class Sheet:
         separator, rows = self._rows()
         kept = list(rows.values())
         labels = {OPEN: "", SKIPPED: "?", **dict(enumerate(map(str, self._classes)))}
+        spelled = {name_key(name): name for cells in kept[:1] for name in cells}
         for question in changed:
             own = [cells for cells in kept if cells[KEY] == question.key]
             if not own:
                 seen = {_apart(name): cell for name, cell in shown[question.content].items()}
+                seen = {
+                    name if name in spelled.values() else spelled.get(name_key(name), name): cell
+                    for name, cell in seen.items()
+                }
                 kept += (own := [{NUMBER: question.number, LABEL: "", **seen, KEY: question.key}])
             for cells in own:
                 cells[LABEL] = labels[question.answer]

@@ -128,8 +128,11 @@ def _is_doubtful(row: Row) -> bool:
 
 
 def _doubt(names: list[Any], count: int) -> str:
-    whose = "These figures" if len(names) == count else f"The figures of {listing(names, 3)}"
-    return f"{whose} are in doubt, so read the warnings first. " if names else ""
+    if len(names) == count:
+        return "These figures are in doubt, so read the warnings first. "
+    return f"First read the warnings on {listing(names, 3)}, which put this in doubt. " * bool(
+        names
+    )
 
 
 def _key(found: Estimate, balanced: bool) -> float:

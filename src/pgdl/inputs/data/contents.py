@@ -41,6 +41,7 @@ def _contents(data: Any, training: TrainingSet) -> Iterator[bytes]:
 def _meanings(column: pd.Series) -> np.ndarray:
     """So that a frame and its CSV file have the same keys."""
     codes, values = pd.factorize(column.astype(object).map(str))
+    values = values.str.removesuffix(" 00:00:00")  # as a CSV file has a date
     return np.asarray(np.array([str(meaning(value)) for value in values], object)[codes])
 
 

@@ -39,7 +39,10 @@ class Fresh(NamedTuple):
 
 
 def read_validation(given: Any, training: TrainingSet, label: str | None, seed: int) -> Fresh:
-    found = read_training_set(given, label, seed=seed, awaits_preprocess=True)
+    try:
+        found = read_training_set(given, label, seed=seed, awaits_preprocess=True)
+    except PgdlError as error:
+        raise PgdlError(f"validation: {str(error).removeprefix('data: ')}") from None
     if isinstance(found, Streamed):
         x, y = found.examples.sample(found.examples.count(seed), seed)
         classes, codes = np.unique(y, return_inverse=True)

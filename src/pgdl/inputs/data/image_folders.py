@@ -22,6 +22,7 @@ class Decoding(NamedTuple):
 
     size: tuple[int, int] | None = None
     channels: int | None = None
+    is_rough: bool = False  # whether a JPEG may be read at a part of its size, which is quicker
 
 
 def decoding_for(takes: Declared) -> Decoding:
@@ -83,6 +84,8 @@ def _decode(path: Path, how: Decoding) -> np.ndarray:
         with Image.open(path) as stored:
             if stored.mode.startswith(("I", "F")):
                 raise PgdlError(f"{path}: has more than 8 bits a channel. Give the data as .npz.")
+            if how.is_rough:
+                stored.draft(None, how.size)
             channels = how.channels or {"1": 1, "L": 1, "RGBA": 4}.get(stored.mode, 3)
             image = stored.convert(_MODES[channels])
     except (OSError, Image.DecompressionBombError) as error:
