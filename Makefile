@@ -1,4 +1,4 @@
-# make score | zip | test | compare | reproduce | bench | sample-data | suite | lint
+# make score | zip | test | test-all | compare | reproduce | bench | sample-data | suite | lint
 #      test-2020 | test-image | test-floors
 # Settings: MEASURE, DATA, SUBMISSION, OUT, PEER, and ARGS for any other flags.
 
@@ -11,8 +11,9 @@ BIN = .venv/bin
 quoted = '$(subst ','\'',$(value $1))'
 flag = $(if $(value $2),--$1=$(call quoted,$2))
 entry = $(call flag,measure,MEASURE) $(call flag,submission,SUBMISSION)
+pytest = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: score zip test compare reproduce bench sample-data suite lint test-2020 test-image test-floors
+.PHONY: score zip test test-all compare reproduce bench sample-data suite lint test-2020 test-image test-floors
 
 score: .venv/.kit
 	@$(BIN)/pgdl score $(call quoted,DATA) --out $(call quoted,OUT) $(entry) $(ARGS)
@@ -44,7 +45,10 @@ suite: .venv/.kit
 	done; exit $${status:-0}
 
 test: .venv/.test
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(pytest) -m 'not slow' $(ARGS)
+
+test-all: .venv/.test
+	$(pytest) $(ARGS)
 
 # What goes to a platform, on that of 2020 and on the versions in the bundle's default image.
 test-2020 test-image: test-%: .venv/.test .venv-%/ready
