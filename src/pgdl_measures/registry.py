@@ -86,7 +86,7 @@ class Measure(NamedTuple):
 
 MEASURES: Dict[str, Measure] = {}
 # A plugin from before the kit had one of these may have the name, and then takes its place.
-LATECOMERS = ("estimated_gap",)
+LATECOMERS = ("estimated_gap", "recentred_gap")
 KIT_MEASURES: Dict[str, Measure] = {}
 
 

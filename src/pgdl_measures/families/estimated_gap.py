@@ -29,13 +29,26 @@ FLOOR = 0.01  # added to a rate that is divided by, so that a tiny one cannot de
 @measure(signed=True)
 def estimated_gap(probe: Probe, *, samples: int = SAMPLES) -> float:
     """Training accuracy less test accuracy, from the drop on stand-ins and a yardstick's."""
+    return _gap(probe, samples, is_recentred=False)
+
+
+@measure(signed=True)
+def recentred_gap(probe: Probe, *, samples: int = SAMPLES) -> float:
+    """`estimated_gap`, without the classes that a model favours on any stand-in for an image."""
+    return _gap(probe, samples, is_recentred=len(probe.input_shape) == 3 and not probe.reads_words)
+
+
+def _gap(probe: Probe, samples: int, is_recentred: bool) -> float:
     exam = exam_of(probe, samples)
     for doubt in exam.doubts:
         warnings.warn(doubt, stacklevel=1)
     if exam.wrong_labels:
         warnings.warn(wrong_labels_note(exam.wrong_labels), stacklevel=1)
-    logits = [probe.sample_logits(PARENTS), *(probe.logits(x) for x, _ in exam.generations)]
-    return gap_from(accuracies_on(exam, [each.argmax(axis=1) for each in logits], probe.count()))
+    seen, fresh = probe.sample_logits(PARENTS), [probe.logits(x) for x, _ in exam.generations]
+    if is_recentred:
+        fresh = [each - each.mean(axis=0) + seen.mean(axis=0) for each in fresh]
+    guesses = [each.argmax(axis=1) for each in (seen, *fresh)]
+    return gap_from(accuracies_on(exam, guesses, probe.count()))
 
 
 def exam_of(probe: Probe, samples: int = SAMPLES) -> Exam:

@@ -10,6 +10,7 @@ from pgdl_measures.registry import MEASURES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 OUTPUTS_ALONE = {"mixup", "challenger", "estimated_gap", "gi", "pal", "constrained_margin"}
+OUTPUTS_ALONE |= {"recentred_gap"}
 
 
 def split_net(x):

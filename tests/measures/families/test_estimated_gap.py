@@ -176,3 +176,24 @@ def test_the_yardstick_bears_examples_that_differ_only_by_rounding():
     y = np.arange(400) // 280
     x = np.float32(1000 * y[:, None] + 0.05 * rng.randn(400, 20))
     assert np.mean(Yardstick(x, y).guesses_left_out() == y) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_recentring_takes_out_a_class_that_is_favoured_on_every_stand_in():
+    images, y = DIGITS[:300].reshape(-1, 8, 8, 1), LABELS[:300]
+    linear, known = LogisticRegression().fit(DIGITS[:300], y), set(map(bytes, DIGITS[:300]))
+
+    def favouring(by):
+        def model(x):
+            flat = x.reshape(len(x), -1)
+            is_new = np.array([bytes(row) not in known for row in flat])
+            return linear.decision_function(flat) + by * np.outer(is_new, np.arange(10) == 3)
+
+        return model
+
+    models, names = {by: favouring(by) for by in (0, 20)}, ["estimated_gap", "recentred_gap"]
+    table = pgdl.evaluate(models, (images, y), names)
+    assert table.recentred_gap[20] == pytest.approx(table.recentred_gap[0], abs=1e-3)
+    assert table.estimated_gap[20] > 2 * table.estimated_gap[0]
+    flat = pgdl.evaluate(models[20], (DIGITS[:300], y), names)
+    assert flat.recentred_gap.item() == flat.estimated_gap.item()
