@@ -48,6 +48,7 @@ def test_the_example_scores_the_manuals_own_measure(capsys):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.slow
 def test_the_example_audits_cnns(here):
     names = example("audit_cnns")
     table, truth = names["table"], names["truth"]
@@ -56,6 +57,7 @@ def test_the_example_audits_cnns(here):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.slow
 def test_the_example_compares_text_models():
     names = example("text_models")
     table, unknown = names["table"], names["frame"].library[450:]

@@ -26,6 +26,7 @@ def sheet(here):
     return "compare", "--table", "runs.csv", "--gap", "gap", "--hparams", "a,b,c,d", "--out", "out"
 
 
+@pytest.mark.slow
 def test_a_table_is_scored_without_tensorflow(sheet, here):
     run = python("-X", "importtime", "-m", "pgdl", *sheet)
     assert run.returncode == 0
@@ -45,6 +46,7 @@ def test_a_table_is_scored_without_tensorflow(sheet, here):
     assert "<script>" not in (here / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_measure_that_does_not_apply_is_a_blank_and_averages_stay_fair(root, here):
     write_tiny_task(root, "uninitialised")
     for path in root.glob("input_data/uninitialised/*/weights_init.hdf5"):
@@ -63,6 +65,7 @@ def test_a_measure_that_does_not_apply_is_a_blank_and_averages_stay_fair(root, h
     assert values.distance_from_init[:8].tolist() == [2 * n**2 for n in range(1, 9)]
 
 
+@pytest.mark.slow
 def test_its_own_values_of_several_tasks_give_the_same_scores(root, here):
     write_tiny_task(root, "other")
     reference = root / "reference_data/other/model_configs.json"
@@ -80,6 +83,7 @@ def test_its_own_values_of_several_tasks_give_the_same_scores(root, here):
     assert set(first.baseline) == {"distance_from_init"}
 
 
+@pytest.mark.slow
 def test_repeats_show_a_measures_own_noise(root, here):
     (here / "luck.py").write_text(
         "from pgdl_measures import measure\n@measure\ndef luck(probe):\n"
@@ -95,6 +99,7 @@ def test_repeats_show_a_measures_own_noise(root, here):
     assert "winner(" in page or "<code>winner</code>" in page
 
 
+@pytest.mark.slow
 def test_a_broken_model_fails_the_comparison_aloud(root, here):
     (root / "input_data/tiny/model_2/weights.hdf5").write_text("?")
     run = pgdl("compare", root, "--measure", "path_norm", "--workers", 0, "--out", "out")
@@ -102,6 +107,7 @@ def test_a_broken_model_fails_the_comparison_aloud(root, here):
     assert "model_2" in pd.read_csv("out/summary.csv").note[0]
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_be_pictured_is_named(root, here):
     folder = root / "input_data/tiny/model_7"
     shutil.copy(folder / "weights_init.hdf5", folder / "weights.hdf5")  # all zeros

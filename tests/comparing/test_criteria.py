@@ -63,6 +63,7 @@ def test_random_measures_pass_chance_one_time_in_twenty():
 
 
 @pytest.mark.parametrize("noise", [5, 1, 0.2], ids=["weak", "middling", "strong"])
+@pytest.mark.slow
 def test_intervals_cover_the_expected_score_and_are_not_too_wide(noise):
     rng = np.random.default_rng(0)
     effects = CELLS @ rng.normal(size=5)

@@ -90,6 +90,7 @@ def test_too_little_space_is_found_first(served, monkeypatch):
     assert not served.starts
 
 
+@pytest.mark.slow
 def test_reproduce_prints_ours_beside_the_papers(served):
     run = pgdl("reproduce", "--url", served.url, "--workers", 0)
     assert run.code == 0, run.text

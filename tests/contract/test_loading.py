@@ -85,6 +85,7 @@ def test_both_layouts_and_a_single_task_are_found(root):
     assert find_tasks(flat)[0].reference == flat / "tiny/model_configs.json"
 
 
+@pytest.mark.slow
 def test_ingestion_passes_program_dir_and_outlives_a_failure(root, tmp_path):
     entry = tmp_path / "entry"
     entry.mkdir()
@@ -103,6 +104,7 @@ def test_ingestion_passes_program_dir_and_outlives_a_failure(root, tmp_path):
     assert list(read(tmp_path / "out/tiny.predict").values()) == [11, 12, None, 14, 15, 16, 17, 18]
 
 
+@pytest.mark.slow
 def test_ingestion_keeps_the_budget(root, tmp_path):
     entry = write_entry(tmp_path / "entry", "time.sleep(4 * (n == 1))\nreturn n")
     run = python(INGESTION, root, tmp_path, INGESTION.parent, entry, "--budget", 0.5)
@@ -110,6 +112,7 @@ def test_ingestion_keeps_the_budget(root, tmp_path):
     assert list(read(tmp_path / "tiny.predict").values())[2:] == ["EXCEEDED"] * 6
 
 
+@pytest.mark.slow
 def test_the_organisers_toy_data_scores_as_it_is(reference, here):
     run = pgdl("score", reference("toy_data.zip"), "--workers", 0)
     assert run.code == 0, run.text

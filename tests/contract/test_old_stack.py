@@ -17,7 +17,10 @@ from pgdl_measures.registry import MEASURES
 
 OLD = os.environ.get("PGDL_OLD_PYTHON")
 BUILT_IN = list(MEASURES)
-pytestmark = pytest.mark.skipif(not OLD, reason="PGDL_OLD_PYTHON is not set; .ci/run sets it")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not OLD, reason="PGDL_OLD_PYTHON is not set; .ci/run sets it"),
+]
 
 
 @pytest.fixture(scope="module")

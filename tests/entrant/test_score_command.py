@@ -90,6 +90,7 @@ def test_a_measure_that_does_not_apply_fails_an_entry(root, here):
     assert run.text.count("it needs images") == 1
 
 
+@pytest.mark.slow
 def test_the_cache_serves_only_what_is_unchanged(root, here):
     (here / "mine.py").write_text(PLUGIN)
     task = root / "input_data/tiny"
@@ -135,12 +136,14 @@ def test_a_zip_is_a_submission_but_stays_in_its_folder(root, here):
     assert not (here / "escaped.py").exists()
 
 
+@pytest.mark.slow
 def test_an_edited_root_program_is_the_one_that_is_scored(root, here):
     write_entry(here)
     assert "100.00" in score(root).text
     assert "measure: vc_dimension" in score(root, "--measure", "vc_dimension").text
 
 
+@pytest.mark.slow
 def test_pack_proves_the_zip_that_holds_the_resolved_measure_and_its_plugin(here):
     (here / "mine.py").write_text(PLUGIN.replace("probe.weights()[0][0, 1]", "probe.classes"))
     run = pgdl("pack", "--plugin", "mine.py", "--measure", "logged(factor=3)")
@@ -154,6 +157,7 @@ def test_pack_proves_the_zip_that_holds_the_resolved_measure_and_its_plugin(here
     )
 
 
+@pytest.mark.slow
 def test_a_zip_that_leans_on_the_workbench_is_not_kept(here):
     entry = shutil.copytree(KIT / "sample_submission", here / "entry")
     assert pgdl("pack", "--submission", entry).code == 0

@@ -140,6 +140,7 @@ def entry_zip(name, here, *arguments, **options):
     return name
 
 
+@pytest.mark.slow
 def test_a_rehearsal_grades_a_class_as_pgdl_score_does(bundle, tiny_root, here):
     assert pgdl("pack", "--measure", "1 / path_norm", "--out", "kit.zip").code == 0
     entries = (
@@ -220,6 +221,7 @@ def shown(folder):
     return "".join(name + path.read_text() for name, path in members_of(folder).items())
 
 
+@pytest.mark.slow
 def test_nothing_that_an_entry_writes_leaves_the_final_phase(bundle, here):
     entries = [
         entry_zip(name, here, body, header=f"{SMUGGLER}atexit.register(smuggle, {fails})")

@@ -77,6 +77,7 @@ class Spy(ClassifierMixin, BaseEstimator):
     blanks=st.sampled_from([0, 0.2]),
     order=st.permutations(range(5)),
 )
+@pytest.mark.slow
 def test_training_accuracy_is_the_models_own_for_a_frame_and_its_csv_in_any_order(
     tmp_path_factory, count, seed, levels, classes, blanks, order
 ):

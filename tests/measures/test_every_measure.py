@@ -44,6 +44,7 @@ def fitted(kind):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_every_measure_gives_a_repeatable_number_or_a_reason(kind, name):
     model, x, y = fitted(kind)
     before = model.get_weights()

@@ -114,6 +114,7 @@ def test_a_run_that_diverged_loses_and_earlier_models_are_let_go():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("needs", ["keras", "torch", "lightning", "transformers", "optuna"])
+@pytest.mark.slow
 def test_the_manuals_recipes_run(needs, here):
     pytest.importorskip(needs, reason=f"needs {needs}")
     if needs == "transformers":

@@ -376,6 +376,7 @@ def test_a_loaded_task_is_measured_as_the_contest_measures_it(tiny_root):
     assert table.iloc[3, 0] == value("margin(samples=10)", task.models["model_3"], x, y)
 
 
+@pytest.mark.slow
 def test_the_starter_entry_works_everywhere(here, tiny_root, monkeypatch):
     assert pgdl("init", "entry").code == 0
     assert "already holds" in pgdl("init", "entry").text

@@ -22,6 +22,7 @@ COARSE = {"sharpness": 0.02, "pac_bayes": 0.02, "constrained_margin": 0.01, "aug
 
 
 @pytest.mark.parametrize("model", VALUES)
+@pytest.mark.slow
 def test_every_measure_keeps_its_defaults_and_its_value(model):
     folder = KIT / "sample_data/input_data" / model
     probe = Probe(load_model(folder), load_dataset(folder.parent))
@@ -51,6 +52,7 @@ def assert_keeps_its_columns(new, old):
     pd.testing.assert_frame_equal(pd.read_csv(new)[then.columns], then, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_its_zip_scores_and_gives_the_same_files(tiny_root, here):
     run = pgdl("score", tiny_root, "--submission", STORED / "submission.zip", "--workers", 1)
     assert run.code == 0, run.text
@@ -60,6 +62,7 @@ def test_its_zip_scores_and_gives_the_same_files(tiny_root, here):
     assert_keeps_its_columns("out/results.csv", STORED / "score/results.csv")
 
 
+@pytest.mark.slow
 def test_its_config_and_plugin_run_on_todays_measures(tiny_root, here):
     shutil.copytree(STORED / "entry", here, dirs_exist_ok=True)
     assert "dbi(layer=None" in pgdl("score", tiny_root, "--workers", 0, "--limit", 1).text
@@ -68,6 +71,7 @@ def test_its_config_and_plugin_run_on_todays_measures(tiny_root, here):
     assert read(here / "out/tiny.predict") == pytest.approx(read(STORED / "score/tiny.predict"))
 
 
+@pytest.mark.slow
 def test_a_comparison_gives_the_same_files(tiny_root, here):
     names = "--measure", "1 / path_norm", "--measure", "mixup_margin"
     assert pgdl("compare", tiny_root, *names, "--workers", 0, "--out", "out").code == 0
@@ -85,6 +89,7 @@ def test_its_values_csv_opens_as_a_table(here):
     assert now.cmi.tolist() == pytest.approx(then.cmi.tolist())
 
 
+@pytest.mark.slow
 def test_its_bundle_rehearses_its_own_zip_and_todays(here):
     entry = "--plugin", STORED / "entry/my_measures.py", "--measure", "noise_error + 1 / path_norm"
     assert pgdl("pack", *entry, "--seed", 3, "--out", "new.zip").code == 0

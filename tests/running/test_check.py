@@ -52,6 +52,7 @@ DOUBTFUL = {
 
 
 @pytest.mark.parametrize("message", {**FATAL, **DOUBTFUL})
+@pytest.mark.slow
 def test_each_mishap_is_named_by_check_and_by_score(root, here, message):
     {**FATAL, **DOUBTFUL}[message](root / "input_data/tiny")
     check = pgdl("check", root, "--workers", 0)
@@ -85,6 +86,7 @@ def test_test_shards_reveal_another_models_weights(root):
     assert "model_0:" not in run.text
 
 
+@pytest.mark.slow
 def test_winner_says_that_a_sorted_set_matters(root, here):
     y = np.repeat([0, 1], 40)
     write_shards(root / "input_data/tiny", "train", np.stack([2.0 * y - 1, np.arange(80)], 1), y)

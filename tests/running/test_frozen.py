@@ -15,6 +15,8 @@ from pgdl.contract.weights import write_weights
 from pgdl.support.archives import members_of, write_zip
 from pgdl.support.kit import MEASURES_PACKAGE
 
+pytestmark = pytest.mark.slow
+
 
 def write_plugin(body, header="", name="mine.py"):
     Path(name).write_text(

@@ -14,6 +14,8 @@ from helpers import pgdl, read, wait_for, write_entry
 from pgdl.running.machine import Cores, core_count, core_shares
 from pgdl.running.pool import Pool
 
+pytestmark = pytest.mark.slow
+
 # Notes each call as a file named <model>-<process>, and waits at model 5 while `hold` exists.
 WATCHED = """\
 open(os.path.join(HERE, f"calls/{n:.0f}-{os.getpid()}"), "w").close()

@@ -40,6 +40,7 @@ def assert_accuracies_are_those_of_the_files(task):
         assert found == recorded.tolist()
 
 
+@pytest.mark.slow
 def test_a_killed_training_resumes_to_the_same_zoo(here):
     (here / "small.toml").write_text(RECIPE)
     assert "ceiling" in pgdl("zoo", "train", "small.toml", "once", "--workers", 2).text
@@ -65,6 +66,7 @@ def test_a_killed_training_resumes_to_the_same_zoo(here):
     assert "this recipe and data did not make" in pgdl(*command).text
 
 
+@pytest.mark.slow
 def test_a_model_that_does_not_fit_is_reported_and_left_out(here):
     np.savez("data.npz", x=np.tile(np.eye(5), (16, 1)), y=np.arange(80) % 5)
     (here / "two.toml").write_text(
@@ -79,6 +81,7 @@ def test_a_model_that_does_not_fit_is_reported_and_left_out(here):
     assert list(read(task.reference)) == ["0"]
 
 
+@pytest.mark.slow
 def test_a_model_that_stalls_starts_again_from_other_weights(here):
     # One ReLU unit whose two weights both start below zero is dead for good.
     np.savez("data.npz", x=np.tile(np.eye(2), (40, 1)), y=np.arange(80) % 2)

@@ -155,6 +155,7 @@ def test_several_outputs_are_refused(net):
         ("import keras; model = keras.Sequential([keras.layers.Dense(2)])", "torch"),
     ],
 )
+@pytest.mark.slow
 def test_one_framework_never_loads_the_other(script, other):
     measure = f"pgdl.evaluate(model, {SIGNED}, list(pgdl_measures.registry.MEASURES))"
     run = python("-c", f"import sys, pgdl, pgdl_measures; {script}; {measure}; print(*sys.modules)")

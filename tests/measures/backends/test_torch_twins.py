@@ -17,6 +17,7 @@ NAMES = [
 
 
 @pytest.mark.parametrize("build", [torch_twins.dense, torch_twins.vgg, torch_twins.residual])
+@pytest.mark.slow
 def test_twins_agree_on_every_measure(build):
     model, module, x, y = torch_twins.trained(build)
     own = np.moveaxis(x, -1, 1), y
@@ -32,6 +33,7 @@ def test_twins_agree_on_every_measure(build):
     assert list(found.get("note", [])) == list(expected.get("note", []))
 
 
+@pytest.mark.slow
 def test_winner_on_pytorch_twins_matches_the_authors(reference):
     task = pgdl.load_task(reference("zoos/cifar_vgg.zip"))
     twins = {name: torch_twins.of_sequential(model) for name, model in task.models.items()}

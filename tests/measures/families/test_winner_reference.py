@@ -8,6 +8,8 @@ from pgdl.contract.shards import load_dataset
 from pgdl.contract.tasks import find_tasks
 from pgdl_measures.entry import Entry
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("zoo", ["cifar_vgg", "fashion_nin"])
 def test_winner_matches_the_authors(reference, zoo):
