@@ -111,6 +111,8 @@ def _locate(module: str, beside: Path) -> Optional[Path]:
         usual = importlib.util.find_spec(module)
     except (ImportError, ValueError):
         usual = None
+    if not os.path.exists(str(_place(usual) or os.curdir)):  # imported from a copy that is gone
+        usual = PathFinder.find_spec(module)
     places = [_place(usual), _place(PathFinder.find_spec(module, [str(beside)]))]
     if usual and (places[0] is None or is_library(places[0])):
         return places[0]

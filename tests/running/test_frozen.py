@@ -96,6 +96,7 @@ def test_an_edit_to_what_a_plugin_needs_is_seen(root, here, monkeypatch, place):
     }[place]
     Path(file).parent.mkdir(exist_ok=True)
     monkeypatch.syspath_prepend(here / "lib")
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
     arguments = write_plugin("return A * n", header)
     for factor in (2, 3):
         Path(file).write_text(f"A = {factor}")
