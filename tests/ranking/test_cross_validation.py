@@ -73,7 +73,10 @@ def test_groups_keep_a_subject_on_one_side_and_a_row_that_cannot_use_them_says_s
     data, models = frame.assign(who=subject, y=y), {"object": model, "method": model.predict_proba}
     table = pgdl.estimate(models, data, label="y", groups="Who", drop="who")
     assert table.low["object"] < 0.5 < table.high["object"] < 0.75
-    assert table.note.str.contains("groups").to_dict() == {"object": False, "method": True}
+    assert table.note.str.contains("notice of groups").to_dict() == {
+        "object": False,
+        "method": True,
+    }
     expected = cross_val_score(model, frame, y, cv=GroupKFold(4), groups=subject).mean()
     found = row_of(model, (frame, y), cv=GroupKFold(4), groups=subject).estimated_accuracy
     assert found == pytest.approx(expected)
