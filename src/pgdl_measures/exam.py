@@ -87,7 +87,7 @@ def judged_by(
         by_class(yardstick.guesses(start), y[rows], classes),
         by_class(yardstick.guesses(start, without=rows), y[rows], classes),
     )
-    best = min(yardstick, Yardstick(x, y, yardstick.weighing, SMOOTH_RIDGE), key=lambda e: e.error)
+    best = smoothed_if_better(yardstick, x, y)
     teacher = Teacher(by_class(best.guesses_left_out(), y, classes), best.chances(start))
     doubts, has_signal = list(doubts_of(contents_of(x), y)), best.finds_signal()
     if not has_signal and len(y) >= FEWEST:
@@ -99,6 +99,11 @@ def judged_by(
         )
     wrong_labels = yardstick.wrong_labels() if has_signal else 0.0
     return Exam(y, generations, doubts, accuracies, teacher, wrong_labels)
+
+
+def smoothed_if_better(yardstick: Yardstick, x: Any, y: np.ndarray) -> Yardstick:
+    smooth = Yardstick(x, y, yardstick.weighing, SMOOTH_RIDGE)
+    return min(yardstick, smooth, key=lambda each: each.error)
 
 
 def unjudged_exam(contents: Sequence[Hashable], y: np.ndarray, stand_ins: Any) -> Exam:

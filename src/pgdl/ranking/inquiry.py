@@ -60,13 +60,11 @@ class Inquiry:
         if not (isinstance(count, numbers.Integral) and 0 < int(count) <= most):
             limit = f" to {MOST_IN_SHEET}" if self._asked.sheet else " on"
             raise PgdlError(f"ask for a whole number of labels from 1{limit}, not {count!r}.")
-        if not self._new.keys:
-            raise PgdlError("there is nothing to ask about. Give unlabelled examples.")
         asked = self._asked.current()
         waiting = [each for each in asked if each.answer == OPEN]
         added = self._drawn(asked, count - len(waiting)) if len(waiting) < count else []
         self._asked.record(added)
-        self._asked.write_contact_sheet()
+        self._asked.write_contact_sheet(waiting + added)
         return np.array([self._asked.position(q) for q in (waiting + added)[:count]], int)
 
     def tell(self, rows: Any, labels: Any) -> None:

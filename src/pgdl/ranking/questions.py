@@ -20,8 +20,6 @@ class Questions:
         self.sheet = Sheet(sheet, new.classes) if sheet else None
         self.contact_sheet: Path | None = None
         self.places = {new.keys[position]: place for place, position in enumerate(new.positions)}
-        if sheet and not new.keys:
-            raise PgdlError("a sheet is for labelling unlabelled examples. Give those too.")
         if sheet and any(sheet.resolve().is_relative_to(each) for each in new.folders):
             raise PgdlError(f"{sheet}: is among the images, which its picture would join. Move it.")
         self.all()
@@ -43,14 +41,15 @@ class Questions:
         return int(self._new.positions[self.places[question.content]])
 
     def record(self, changed: Sequence[Question]) -> None:
-        if self.sheet and changed:
+        if not self.sheet:
+            self._kept.update((each.content, each) for each in changed)
+        elif changed:
             shown = {q.content: cells_for(self._new.source, self.position(q)) for q in changed}
             self.sheet.write(changed, shown)
-        self._kept.update((each.content, each) for each in changed)
 
-    def write_contact_sheet(self) -> None:
-        """Of the unanswered examples, if they are images."""
-        waiting = {q.number: self.position(q) for q in self.current() if q.answer == OPEN}
+    def write_contact_sheet(self, unanswered: Sequence[Question]) -> None:
+        """If the examples are images."""
+        waiting = {each.number: self.position(each) for each in unanswered}
         path = self.sheet and self.sheet.path.with_suffix(".contact.png")
         if path and waiting and draw(path, self._new.source, waiting):
             self.contact_sheet = path

@@ -13,7 +13,7 @@ from pgdl.inputs.data.training_set import InMemory, Table, Texts, take
 from pgdl.ranking.belief import Opinion
 from pgdl.ranking.stand_ins import encoder
 from pgdl.ranking.text_stand_ins import word_counter
-from pgdl_measures.exam import PARENTS, SMOOTH_RIDGE
+from pgdl_measures.exam import PARENTS, smoothed_if_better
 from pgdl_measures.yardstick import Yardstick, best_yardstick
 
 MOST_VALUES, THUMBNAIL, BATCH = 4096, (32, 32), 2000
@@ -33,8 +33,7 @@ class SecondOpinion:
         if self._numbers:
             x = self._numbers(data, rows)
             first = (best_yardstick if isinstance(data, Table | Texts) else Yardstick)(x, self._y)
-            smooth = Yardstick(x, self._y, first.weighing, SMOOTH_RIDGE)
-            self._yardstick = min(first, smooth, key=lambda each: each.error)
+            self._yardstick = smoothed_if_better(first, x, self._y)
 
     def on(self, sets: list[tuple[Any, np.ndarray]]) -> Opinion:
         """For these rows of each set, one after another."""

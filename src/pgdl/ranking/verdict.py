@@ -130,9 +130,9 @@ def _is_doubtful(row: Row) -> bool:
 def _doubt(names: list[Any], count: int) -> str:
     if len(names) == count:
         return "These figures are in doubt, so read the warnings first. "
-    return f"First read the warnings on {listing(names, 3)}, which put this in doubt. " * bool(
-        names
-    )
+    if names:
+        return f"First read the warnings on {listing(names, 3)}, which put this in doubt. "
+    return ""
 
 
 def _key(found: Estimate, balanced: bool) -> float:

@@ -14,8 +14,8 @@ from pgdl.inputs.data.arrays import as_inputs
 from pgdl.inputs.data.batches import ending, inputs_in
 from pgdl.inputs.data.files import is_sheet, read_unlabelled_arrays
 from pgdl.inputs.data.image_folders import ImageFiles, decoding_for
-from pgdl.inputs.data.labels import Labels
-from pgdl.inputs.data.loaders import is_loader
+from pgdl.inputs.data.labels import Labels, labels_of
+from pgdl.inputs.data.loaders import is_iterable_dataset, is_loader
 from pgdl.inputs.data.reading import read_training_set
 from pgdl.inputs.data.training_set import (
     InMemory,
@@ -45,8 +45,7 @@ def read_validation(given: Any, training: TrainingSet, label: str | None, seed: 
         raise PgdlError(f"validation: {str(error).removeprefix('data: ')}") from None
     if isinstance(found, Streamed):
         x, y = found.examples.sample(found.examples.count(seed), seed)
-        classes, codes = np.unique(y, return_inverse=True)
-        found = InMemory(x, Labels(classes.tolist(), codes))
+        found = InMemory(x, labels_of(y, "validation"))
     assert isinstance(found, InMemory | ImageFiles)
     return Fresh(_like(training, found, "validation"), None)
 
@@ -189,7 +188,7 @@ def _whole(stream: Any, training: TrainingSet) -> Any:
 
     def batches() -> Iterator[np.ndarray]:
         is_indexed = hasattr(stream, "__getitem__") and hasattr(stream, "__len__")
-        is_indexed &= "IterableDataset" not in [kind.__name__ for kind in type(stream).__mro__]
+        is_indexed &= not is_iterable_dataset(stream)
         for item in (stream[at] for at in range(len(stream))) if is_indexed else stream:
             x = np.array(as_inputs([_inputs_of(item)], "unlabelled")[0])
             yield x if x.ndim > axes else x[None]

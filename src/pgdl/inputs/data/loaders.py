@@ -28,6 +28,11 @@ CHUNK = 64
 _PROCESS_COUNTS = ("num_replicas", "num_processes", "world_size")
 
 
+def is_iterable_dataset(data: Any) -> bool:
+    """By its class's name, so that PyTorch need not be imported."""
+    return "IterableDataset" in [kind.__name__ for kind in type(data).__mro__]
+
+
 def is_loader(data: Any) -> bool:
     """Whether it is a DataLoader, or anything that one could be made of."""
     is_dataset = any(kind.__module__.startswith("torch.utils.data") for kind in type(data).__mro__)
@@ -43,7 +48,7 @@ def examples_from_loader(data: Any) -> Examples:
     dataset = loader.dataset if loader is not None else data
     # Keras's PyDataset, and the wrappers that people put around a loader.
     yields_batches = hasattr(dataset, "on_epoch_end") or not hasattr(dataset, "__getitem__")
-    is_stream = "IterableDataset" in [kind.__name__ for kind in type(dataset).__mro__]
+    is_stream = is_iterable_dataset(dataset)
     if hasattr(dataset, "on_epoch_end") and len(dataset):
         with seeded(0):
             if isinstance(batch := dataset[0], tuple) and len(batch) == 3:
