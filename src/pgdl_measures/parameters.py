@@ -11,13 +11,14 @@ from .layers import Kernel
 def folded_kernels(network: Network) -> Tuple[List[Kernel], List[str]]:
     """The kernels in call order, and the kinds of layer whose kernels are a guess.
 
-    A batch norm with no kernel to fold into is a diagonal one.
+    A batch norm with no single kernel to fold into, as after a sum of branches, is a diagonal one.
     """
     weights, parts = network.weights(), network.parts()
     found: List[Kernel] = []
     origin: Dict[Optional[int], int] = {}  # from a layer to the kernel that its channels come from
     for position, part in enumerate(parts):
-        before = origin.get(part.source)
+        origins = {origin.get(source) for source in part.sources}
+        before = origins.pop() if len(origins) == 1 else None
         if part.norm:
             scale = _affine(part.norm, weights)[0]
             if before is not None and found[before].array.shape[-1] == len(scale):

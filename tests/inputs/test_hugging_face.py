@@ -223,3 +223,49 @@ def test_an_adapters_folder_is_its_merged_model_and_needs_its_base(tokenizer, he
     (here / "base").rename("moved")
     with pytest.raises(pgdl.PgdlError, match="adapter's base model 'base'"):
         pgdl.evaluate("run", (TEXTS, np.arange(40) % 3))
+
+
+@pytest.mark.parametrize("place", [0, 5])
+def test_a_pad_id_within_one_late_text_is_refused_only_where_the_model_looks_for_it(place):
+    torch.manual_seed(0)
+    model = hf.GPT2ForSequenceClassification(hf.GPT2Config(**{**TEXT, "pad_token_id": 19})).eval()
+    ids = torch.randint(19, (100, 6))
+    ids[90, place] = 19  # the model scores the last token that is not its pad
+    inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+    data = inputs, model(**inputs).logits.argmax(1)
+    if place == 0:
+        assert pgdl.evaluate(model, data, "margin").train_accuracy.item() == 1
+    else:
+        with pytest.raises(pgdl.PgdlError, match="a text holds the pad_token_id 19"):
+            pgdl.evaluate(model, data, "margin")
+
+
+def test_a_model_whose_outputs_move_with_the_kits_padding_gets_a_note(tokenizer, here):
+    torch.manual_seed(0)
+    config = hf.ConvBertConfig(**{**TEXT, "num_hidden_layers": 2}, embedding_size=8)
+    models = {
+        "moved": hf.ConvBertForSequenceClassification(config),
+        "still": READERS["distilbert"](),
+    }
+    for name, model in models.items():
+        model.save_pretrained(name)
+        tokenizer.save_pretrained(name)
+    notes = pgdl.evaluate(list(models), (TEXTS, [0, 1] * 20), "margin").note
+    assert notes.str.contains("padding changes").to_dict() == {"moved": True, "still": False}
+
+
+@pytest.mark.parametrize("how", ["eager", "grouped_mm", "batched_mm"])
+def test_each_stack_of_experts_counts_once_among_the_kernels(how):
+    config = hf.MixtralConfig(
+        **TEXT, num_key_value_heads=2, num_local_experts=3, experts_implementation=how
+    )
+    torch.manual_seed(0)
+    model = hf.MixtralForSequenceClassification(config)
+    ids = torch.randint(1, 20, (40, 6))
+    data = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}, [0, 1] * 20
+    with pytest.warns(UserWarning, match="experts"):
+        kernels = Probe(model, read_training_set(data).examples).kernels()
+    found = [np.linalg.norm(kernel.array) for kernel in kernels if kernel.array.ndim == 3]
+    stacks = [weight.norm().item() for weight in model.parameters() if weight.ndim == 3]
+    assert len(stacks) == 2
+    assert found == pytest.approx(stacks, rel=1e-5)

@@ -37,7 +37,7 @@ class BatchNorm(NamedTuple):
 class Part(NamedTuple):
     """The weights of one layer, by their role."""
 
-    source: Optional[int]  # the layer whose output it takes
+    sources: Sequence[Optional[int]]  # the layers whose outputs it takes
     kernels: Sequence[Kernel] = ()
     norm: Optional[BatchNorm] = None
     guessed: Sequence[str] = ()  # the kinds of layer whose weights were judged by their rank

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import pgdl
+from pgdl.inputs.data.arrays import rows_of
+from pgdl_measures import Probe
 from pgdl_measures.registry import MEASURES
 
 torch = pytest.importorskip("torch", reason="needs PyTorch: pip install '.[torch]'")
@@ -292,3 +294,20 @@ def test_cudnns_precision_is_not_left_pinned():
         forbid_tf32(stack)
         assert [part.fp32_precision for part in parts] == ["ieee"] * 3
     assert (following(), [part.fp32_precision for part in parts]) == before
+
+
+@pytest.mark.parametrize("framework", ["keras", "torch"])
+def test_a_batch_norm_after_a_sum_of_branches_is_a_kernel_of_its_own(framework):
+    if framework == "torch":
+        parts = {name: nn.Linear(4, 3) for name in "ab"} | {"norm": nn.BatchNorm1d(3, eps=1.0)}
+        model = Net(lambda net, x: net.norm(net.a(x) + net.b(x)), **parts)
+    else:
+        import keras
+
+        x = keras.Input((4,))
+        total = keras.layers.Add()([keras.layers.Dense(3)(x) for _ in "ab"])
+        model = keras.Model(x, keras.layers.BatchNormalization(epsilon=1.0)(total))
+    probe = Probe(model, rows_of(X[:, 0, 0, :4], Y))
+    *branches, norm = (kernel.array for kernel in probe.kernels())
+    assert [each.shape for each in branches] == [(4, 3)] * 2
+    np.testing.assert_allclose(norm, np.eye(3) / np.sqrt(2), rtol=1e-6)

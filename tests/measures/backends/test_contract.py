@@ -168,7 +168,8 @@ def test_weights_and_their_roles(network):
     assert list(map(np.ndarray.tolist, network.weights())) == list(map(np.ndarray.tolist, WEIGHTS))
     assert network.learned() == [True] * 4 + [False] * 2 + [True] * 2
     convolution, norm, pooling, dense, loose = network.parts()
-    assert [part.source for part in (convolution, norm, pooling, dense)] == [None, 0, 1, 2]
+    sources = [part.sources for part in (convolution, norm, pooling, dense)]
+    assert sources == [[None], [0], [1], [2]]
     assert norm.norm == (4, 5, 2, 3, EPSILON)
     assert [len(part.kernels) for part in (norm, pooling, loose)] == [0, 0, 0]
     for part, array, size in ((convolution, WEIGHTS[0], (7, 6)), (dense, WEIGHTS[6], ())):

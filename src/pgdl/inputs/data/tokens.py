@@ -16,7 +16,10 @@ Tokens = np.ndarray  # one text's (id, mask, segment) at each position, padded a
 
 def tokens_of(batch: Mapping[str, Any]) -> list[Tokens]:
     if "attention_mask" not in batch:
-        raise PgdlError("data: has input_ids but no attention_mask. Give both.")
+        raise PgdlError(
+            "data: has input_ids but no attention_mask. Give the output of a tokenizer that was "
+            "called with return_attention_mask=True."
+        )
     texts = []
     segments = batch.get("token_type_ids", [None] * len(batch["input_ids"]))
     for ids, mask, kinds in zip(batch["input_ids"], batch["attention_mask"], segments, strict=True):

@@ -26,7 +26,7 @@ class Call(NamedTuple):
     leaf: int
     given: Tuple[int, ...]
     shape: Tuple[int, ...]
-    source: Optional[int]  # the call whose output it took
+    sources: List[Optional[int]]  # the calls whose outputs it took
     channels_first: bool
     reads_input: bool  # unlike an embedding of positions
 
@@ -172,9 +172,9 @@ class KerasNetwork(Network):
         for call in self._calls:
             leaf = self._leaves[call.leaf]
             kernels, guessed = roles.kernels(leaf, call.given) if call.reads_input else ([], [])
-            parts.append(Part(call.source, kernels, roles.norm(self._model, leaf), guessed))
+            parts.append(Part(call.sources, kernels, roles.norm(self._model, leaf), guessed))
         loose = roles.loose_kernels(self._model, self._leaves)
-        return [*parts, Part(None, loose, None, [type(self._model).__name__] if loose else [])]
+        return [*parts, Part((), loose, None, [type(self._model).__name__] if loose else [])]
 
     def _adopt(self, widened: List[Any]) -> None:
         """Trace the model, with these layers in float32."""
@@ -260,15 +260,21 @@ class KerasNetwork(Network):
             reads = hooks.reader_of(x)
 
             def visit(leaf: int, given: Any, output: Any) -> Any:
-                given = next(iter(tf.nest.flatten(given)), None)
-                source = next((i for i, each in enumerate(outputs) if each is given), None)
+                inputs = tf.nest.flatten(given) or [None]
+                sources = [
+                    next((i for i, each in enumerate(outputs) if each is tensor), None)
+                    for tensor in inputs
+                ]
+                given, source = inputs[0], sources[0]
                 shapes, is_read = [_example_shape(given), _example_shape(output)], reads(output)
                 follows = source is not None and calls[source].channels_first
                 is_first = len(shapes[1]) > 1 and roles.has_channels_first(
                     self._leaves[leaf], follows
                 )
                 taken, shape = (channels_last(s) if s and is_first else s for s in shapes)
-                calls.append(Call(leaf, taken, shape if is_read else (), source, is_first, is_read))
+                calls.append(
+                    Call(leaf, taken, shape if is_read else (), sources, is_first, is_read)
+                )
                 outputs.append(output)
                 return output
 

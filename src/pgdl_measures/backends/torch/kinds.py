@@ -38,7 +38,9 @@ PASSING = (
     *("to", "float", "double", "half", "type", "type_as", *REORDERING),
 )
 # These may apply a kernel, but the kit cannot tell along which axes.
-OBSCURE = ("einsum", "bmm", "baddbmm", "tensordot", "bilinear")
+OBSCURE = ("einsum", "bmm", "baddbmm", "tensordot", "bilinear", "grouped_mm")
+# With these the input chooses among a stack of kernels, as in a mixture of experts.
+CHOOSING = ("getitem", "index_select")
 
 
 def kind_of(function: str) -> Optional[Kind]:

@@ -17,7 +17,7 @@ class Node(NamedTuple):
 
     first: Step
     last: Step
-    source: Optional[int] = None  # the position of the layer whose output it takes
+    sources: List[Optional[int]]  # the positions of the layers whose outputs it takes
 
     def layer(self) -> Layer:
         module, function, _ = self.first.call.key
@@ -57,7 +57,11 @@ def outline_of(steps: List[Step], output: Optional[Flow]) -> Outline:
             firsts[number], parents[number] = firsts.pop(before), parents[before]
     called, listed = _keras_orders(ends, parents)
     positions: Dict[Optional[int], int] = {number: place for place, number in enumerate(called)}
-    nodes = {n: Node(firsts[n], steps[n], positions.get(firsts[n].given.source)) for n in called}
+    nodes = {}
+    for number in called:
+        first = firsts[number]
+        sources = first.parents if first.kind is Kind.MERGE else [first.given.source]
+        nodes[number] = Node(first, steps[number], list(map(positions.get, sources)))
     return Outline(list(nodes.values()), [nodes[number] for number in listed], head)
 
 

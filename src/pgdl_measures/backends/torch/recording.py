@@ -6,7 +6,7 @@ import torch
 
 from ..layout import Shape, channels_last
 from .calls import Call, tensors_in
-from .kinds import CHANNELS_FIRST, OBSCURE, PASSING, RECURRENT, REORDERING, Kind, kind_of
+from .kinds import CHANNELS_FIRST, CHOOSING, OBSCURE, PASSING, RECURRENT, REORDERING, Kind, kind_of
 from .state import tensors_of
 
 _GUARDED_LOG = ("log", "clamp", "clamp_min", "clip", "add")
@@ -62,8 +62,10 @@ class Recording:
 
     def is_derived(self, tensor: Any) -> bool:
         """Whether it was computed from parameters, as a kernel under weight norm is."""
-        origins = self.origins.get(id(tensor), ())
-        return id(tensor) not in self._stored_ids and not self.learned.isdisjoint(origins)
+        return id(tensor) not in self._stored_ids and self._is_learned(tensor)
+
+    def _is_learned(self, tensor: Any) -> bool:
+        return not self.learned.isdisjoint(self.origins.get(id(tensor), ()))
 
     def visit(self, call: Call) -> Any:
         inputs, name = call.tensors(), call.key.function
@@ -94,6 +96,8 @@ class Recording:
         kind = self._kind(call, [flow for _, flow in read], shape)
         if name in OBSCURE or (kind_of(name) is Kind.PRODUCT and not kind):
             self.obscure += [t for t in constants if t.ndim > 1 and self.origins.get(id(t))]
+        elif name in CHOOSING and inputs[0].ndim > 2 and self._is_learned(inputs[0]):
+            self.obscure = [t for t in self.obscure if t is not inputs[0]] + inputs[:1]
         flow = _passed_on(given, parents, shape, name)
         # After a softmax, a logarithm and a guard against log(0) are part of the head.
         if name in _GUARDED_LOG and len(inputs) == 1 and given.source is not None:

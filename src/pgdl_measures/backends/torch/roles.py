@@ -107,7 +107,7 @@ class Roles:
     def parts(self) -> List[Part]:
         places = self._places
         parts = []
-        for step, _, source in self._outline.nodes:
+        for step, _, sources in self._outline.nodes:
             norm = None
             if step.kind is Kind.BATCH_NORM:
                 arrays = enumerate(("running_mean", "running_var", "weight", "bias"), 1)
@@ -117,11 +117,13 @@ class Roles:
                 if mean is not None and variance is not None:
                     norm = BatchNorm(mean, variance, gamma, beta, step.call.argument(7, "eps"))
             guessed = ["LoRA (merge it first)"] if "lora_" in step.call.key.module else []
-            parts.append(Part(source, _kernels(step, places), norm, guessed))
+            parts.append(Part(sources, _kernels(step, places), norm, guessed))
         loose = [Kernel(as_array(tensor)) for tensor in self._obscure]
         return [
             *parts,
-            Part(None, loose, None, ["a product such as einsum or W @ x"] if loose else []),
+            Part(
+                (), loose, None, ["experts or a product such as einsum or W @ x"] if loose else []
+            ),
         ]
 
 

@@ -6,6 +6,7 @@ mask and the segment behind it, so whatever it does to an example carries those 
 
 import contextlib
 import inspect
+import warnings
 from typing import Any, Dict, Iterator, Tuple
 
 import numpy as np
@@ -17,10 +18,15 @@ from ..layout import Layout
 from .network import TorchNetwork
 from .roles import as_array
 from .state import borrowed, unwrapped
-from .twin import Disagreement
+from .twin import Arguments, Disagreement, scores_in
 
 # A blend attends to the positions of either text, unless that text's share is below this.
 LEAST_SHARE = 0.25
+_UNBLENDABLE = (
+    "in more ways than by their vectors, so measures cannot blend them. `estimate` works on any "
+    "model if it is given the texts themselves."
+)
+_PADDED = "padding changes this model's outputs, and the measures see texts padded to the longest."
 
 
 def word_vectors(vectors: Any, table: Any) -> Any:
@@ -51,7 +57,15 @@ class TextNetwork(TorchNetwork):
                 "as Hugging Face's have."
             )
         self._lookup = owner.get_input_embeddings()
-        self._pad_id = getattr(getattr(owner, "config", None), "pad_token_id", None)
+        config = getattr(owner, "config", None)
+        self._pad_id = getattr(config, "pad_token_id", None)
+        # The config's special ids that have yet to be met, within a text and at its end.
+        self._untried = [
+            (name, value, is_last)
+            for name, value in getattr(config, "__dict__", {}).items()
+            if name.endswith("_token_id") and isinstance(value, int)
+            for is_last in (False, True)
+        ]
         self._takes_segments = takes_segments(model)
         self._model, self._device = model, self._lookup.weight.device
         # The mask is as large as a vector's entries, so that it sets neither range nor variance.
@@ -64,17 +78,45 @@ class TextNetwork(TorchNetwork):
         for self._longest in dict.fromkeys([longest, 0]):
             seen = self._longest or x.shape[1], self._lookup.weight.shape[1] + 2
             with contextlib.suppress(WrongShape, Disagreement):
-                super().__init__(model, Layout(seen, seen), self.as_seen(self._tokens))
-                return
-        raise MeasureError(
-            "the model reads its token ids or their padding in more ways than by their vectors, so "
-            "measures cannot blend them. Check its config's pad_token_id. `estimate` works on any "
-            "model if it is given the texts themselves."
-        )
+                super().__init__(model, Layout(seen, seen), self._vectors(self._tokens))
+                break
+        else:
+            raise MeasureError(
+                f"the model reads its token ids or their padding {_UNBLENDABLE} A wrong "
+                "pad_token_id in its config has this effect too."
+            )
+        shortest = self._tokens[:1]
+        as_given = shortest[:, shortest[0, :, 0] >= 0]  # the kit's own padding is below zero
+        if as_given.size < shortest.size and not self._agrees_on(shortest, as_given):
+            warnings.warn(_PADDED, stacklevel=1)
 
     def as_seen(self, x: np.ndarray) -> np.ndarray:
         x = self._with_mask(x)
         self._require_known(x)
+        self._require_plain_special_ids(x)
+        return self._vectors(x)
+
+    def _require_plain_special_ids(self, x: np.ndarray) -> None:
+        """A model may look for one, as for an end of text that is also its pad."""
+        attended = x[..., 1] > 0
+        is_end = attended.cumsum(axis=1) == attended.sum(axis=1, keepdims=True)
+        for name, special, is_last in list(self._untried):
+            text = x[((x[..., 0] == special) & attended & (is_end == is_last)).any(axis=1)][:1]
+            if len(text):
+                if not self._agrees_on(text, text):
+                    raise MeasureError(
+                        f"a text holds the {name} {special}, and the model reads such ids "
+                        f"{_UNBLENDABLE}"
+                    )
+                self._untried.remove((name, special, is_last))
+
+    def _agrees_on(self, tokens: np.ndarray, plain: np.ndarray) -> bool:
+        x = self._tensor(self._vectors(tokens))
+        with self._borrowed(), self._arguments(x) as (_, _, named):
+            found = scores_in(self._model(**named))
+        return self._agrees(found, [self._plain_call(plain)])
+
+    def _vectors(self, x: np.ndarray) -> np.ndarray:
         if self._longest:
             attended = np.argsort(-x[..., 1:2], axis=1, kind="stable")[:, : self._longest]
             x = np.take_along_axis(x, attended, axis=1)
@@ -125,8 +167,9 @@ class TextNetwork(TorchNetwork):
             else named
         )
 
-    def _plain_arguments(
-        self, rows: np.ndarray
-    ) -> Iterator[Tuple[Tuple[Any, ...], Dict[str, Any]]]:
-        ids, mask, segments = self._tensor(self._tokens[rows]).unbind(-1)
-        yield (), self._named(torch.where(ids >= 0, ids, self._pad_id or 0), mask, segments)
+    def _plain_arguments(self, rows: np.ndarray) -> Iterator[Arguments]:
+        yield self._plain_call(self._tokens[rows])
+
+    def _plain_call(self, tokens: np.ndarray) -> Arguments:
+        ids, mask, segments = self._tensor(tokens).unbind(-1)
+        return (), self._named(torch.where(ids >= 0, ids, self._pad_id or 0), mask, segments)

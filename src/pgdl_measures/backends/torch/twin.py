@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import functools
-from typing import Any, Dict, Iterator, List, Mapping, Optional, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Tuple
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from .recording import Recording
 from .roles import Roles
 from .state import HALVES, borrowed, hides_weights, own_tensors, unwrapped
 
+Arguments = Tuple[Tuple[Any, ...], Dict[str, Any]]
 _REFUSALS = (RuntimeError, ValueError, TypeError, IndexError, AssertionError)
 _ODD_SIZES = (5, 7, 11, 13, 17)  # for a batch that is not mistaken for another axis
 
@@ -104,8 +105,11 @@ class Twin(Network):
             self._outline = self._outline._replace(nodes=[], listed=[])
         self._known_roles = Roles(self._outline, recording)
         self.is_rounded = any(step.type in HALVES for step in recording.steps)
-        if self._state is None:
-            self._require_plain_outputs(len(x), scores)
+        calls = self._plain_arguments(np.arange(len(x)) % len(self._x))
+        if self._state is None and not self._agrees(scores, calls):
+            raise Disagreement(
+                "the model gives other outputs when it is watched. Give it as a function."
+            )
 
     def _own_tensors(self, widened: bool) -> Dict[str, Any]:
         return own_tensors(self._model, self._state, widened)
@@ -139,12 +143,12 @@ class Twin(Network):
             f"the model cannot take inputs of shape {self.layout.takes}: {failures[0]}"
         )
 
-    def _require_plain_outputs(self, count: int, found: Any) -> None:
-        """`found` are the scores for the first examples, as the kit runs the model."""
+    def _agrees(self, found: Any, calls: Iterable[Arguments]) -> bool:
+        """Whether the kit's scores are those of a plain call, if any of these calls works."""
         tensors = own_tensors(self._model, None, widened=False)
         is_half = self.is_rounded or any(each.dtype in HALVES for each in tensors.values())
         errors = []
-        for args, kwargs in self._plain_arguments(np.arange(count) % len(self._x)):
+        for args, kwargs in calls:
             with contextlib.suppress(*_REFUSALS), borrowed(
                 self._model, self._device, False, tensors
             ):
@@ -156,15 +160,10 @@ class Twin(Network):
                 ).abs().max()
                 errors.append(bool((found - first).abs().max() > allowed))
                 if not errors[-1]:
-                    return
-        if errors:
-            raise Disagreement(
-                "the model gives other outputs when it is watched. Give it as a function."
-            )
+                    return True
+        return not errors
 
-    def _plain_arguments(
-        self, rows: np.ndarray
-    ) -> Iterator[Tuple[Tuple[Any, ...], Dict[str, Any]]]:
+    def _plain_arguments(self, rows: np.ndarray) -> Iterator[Arguments]:
         """The ways in which its user may call the model on these examples."""
         x = self._tensor(self._x[rows])
         x = (x.movedim(-1, 1) if self.layout.takes_first else x).reshape(-1, *self.layout.takes)
