@@ -147,7 +147,7 @@ def doubts_of(contents: Sequence[Hashable], y: np.ndarray) -> Iterator[Warning]:
     if len(y) < max(FEWEST, FEWEST_PER_CLASS * classes):
         yield Unreliable(
             f"{len(y)} examples of {classes} classes are too few to make stand-ins from. The "
-            "estimate may be much too low."
+            "estimated accuracy may be much too low."
         )
 
 

@@ -86,7 +86,9 @@ def same_class_pairs(y: np.ndarray, rng: Rng, count: int) -> np.ndarray:
         if not count:
             break
     if not rounds:
-        raise NotApplicable("no class has two examples in the sample. Raise samples.")
+        raise NotApplicable(
+            "no class has two examples in the sample. Raise samples, or give more data."
+        )
     return np.concatenate(rounds)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Optional, Sequence
 
 import numpy as np
 
+from ..backends.outputs import TINY
 from ..exam import (
     PARENTS,
     SAMPLES,
@@ -23,6 +24,7 @@ from ..stand_ins import crossed, without_own_words
 LIKE_SIZE = 4000  # a model of more examples than this is less and less like the yardstick
 TEACHERS_WEIGHT, EXCUSED = 0.75, 0.1
 TEACHER_NEEDS = 200, 400  # examples, before it counts at all and before it counts in full
+MOVED_SHARE = 0.1  # of the stand-ins, that may be in other classes than the training set has them
 FLOOR = 0.01  # added to a rate that is divided by, so that a tiny one cannot decide
 
 
@@ -46,9 +48,27 @@ def _gap(probe: Probe, samples: int, is_recentred: bool) -> float:
         warnings.warn(wrong_labels_note(exam.wrong_labels), stacklevel=1)
     seen, fresh = probe.sample_logits(PARENTS), [probe.logits(x) for x, _ in exam.generations]
     if is_recentred:
-        fresh = [each - each.mean(axis=0) + seen.mean(axis=0) for each in fresh]
+        _doubt_the_means(exam, [seen, *fresh])
+        centre = seen.mean(axis=0, dtype=float)  # a masked class's logits would overflow float32
+        fresh = [each - each.mean(axis=0, dtype=float) + centre for each in fresh]
     guesses = [each.argmax(axis=1) for each in (seen, *fresh)]
     return gap_from(accuracies_on(exam, guesses, probe.count()))
+
+
+def _doubt_the_means(exam: Exam, logits: Sequence[np.ndarray]) -> None:
+    """Warn of what moves a mean logit, and is not the model's favour."""
+    labels = [exam.labels, *(y for _, y in exam.generations)]
+    own, *others = (np.bincount(y, minlength=exam.labels.max() + 1) / len(y) for y in labels)
+    causes = {
+        "the stand-ins hold the classes in other shares than the training set": any(
+            np.abs(shares - own).sum() / 2 > MOVED_SHARE for shares in others
+        ),
+        "some probabilities round to 0 or 1": any(
+            np.isclose(np.abs(each), -np.log(TINY), rtol=1e-6).any() for each in logits
+        ),
+    }
+    for cause in filter(causes.get, causes):
+        warnings.warn(f"{cause}, which misleads recentred_gap. Use estimated_gap.", stacklevel=1)
 
 
 def exam_of(probe: Probe, samples: int = SAMPLES) -> Exam:

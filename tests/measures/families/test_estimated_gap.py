@@ -197,3 +197,39 @@ def test_recentring_takes_out_a_class_that_is_favoured_on_every_stand_in():
     assert table.estimated_gap[20] > 2 * table.estimated_gap[0]
     flat = pgdl.evaluate(models[20], (DIGITS[:300], y), names)
     assert flat.recentred_gap.item() == flat.estimated_gap.item()
+
+
+def by_brightness(sizes):
+    """Images whose class is their brightness, and the logits of a rule that is always right."""
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    x = np.float32(
+        y[:, None, None, None] + np.random.default_rng(0).normal(0, 0.01, (len(y), 8, 8, 3))
+    )
+    return x, y, lambda x: 3 - 5 * (x.mean((1, 2, 3))[:, None] - np.arange(len(sizes))) ** 2
+
+
+def test_recentring_bears_a_class_that_is_masked_with_the_lowest_float():
+    x, y, rule = by_brightness([100, 100])
+    lowest = np.finfo(np.float32).min
+
+    def masked(x):
+        return np.pad(rule(x), ((0, 0), (0, 1)), constant_values=lowest)
+
+    row = pgdl.evaluate(masked, (x, y), "recentred_gap").iloc[0]
+    assert row.recentred_gap == pytest.approx(0, abs=1e-6)
+    assert "misleads" not in row.get("note", "")
+
+
+def test_recentring_says_when_uneven_classes_or_rounding_move_the_means():
+    x, y, rule = by_brightness([200, *[10] * 9])
+    with pytest.warns(UserWarning, match="other shares than the training set, which misleads"):
+        pgdl.evaluate(rule, (x, y), "recentred_gap")
+
+    x, y, rule = by_brightness([100] * 3)
+
+    def rounded(x):  # the strongest rival keeps its 0.7%, and only a third class is lost
+        shares = np.exp(rule(x))
+        return (shares / shares.sum(axis=1, keepdims=True)).round(6)
+
+    with pytest.warns(UserWarning, match="round to 0 or 1, which misleads"):
+        pgdl.evaluate(rounded, (x, y), "recentred_gap")
