@@ -1,7 +1,7 @@
 """The gap itself, and not only its order. See docs/methods.md."""
 
 import warnings
-from typing import NamedTuple, Optional, Sequence
+from typing import Iterator, NamedTuple, Optional, Sequence
 
 import numpy as np
 
@@ -48,27 +48,22 @@ def _gap(probe: Probe, samples: int, is_recentred: bool) -> float:
         warnings.warn(wrong_labels_note(exam.wrong_labels), stacklevel=1)
     seen, fresh = probe.sample_logits(PARENTS), [probe.logits(x) for x, _ in exam.generations]
     if is_recentred:
-        _doubt_the_means(exam, [seen, *fresh])
+        for bias in _biases(exam, [seen, *fresh]):
+            warnings.warn(f"{bias}, which misleads recentred_gap. Use estimated_gap.", stacklevel=1)
         centre = seen.mean(axis=0, dtype=float)  # a masked class's logits would overflow float32
         fresh = [each - each.mean(axis=0, dtype=float) + centre for each in fresh]
     guesses = [each.argmax(axis=1) for each in (seen, *fresh)]
     return gap_from(accuracies_on(exam, guesses, probe.count()))
 
 
-def _doubt_the_means(exam: Exam, logits: Sequence[np.ndarray]) -> None:
-    """Warn of what moves a mean logit, and is not the model's favour."""
+def _biases(exam: Exam, logits: Sequence[np.ndarray]) -> Iterator[str]:
+    """What moves a mean logit, and is not the model's favour."""
     labels = [exam.labels, *(y for _, y in exam.generations)]
     own, *others = (np.bincount(y, minlength=exam.labels.max() + 1) / len(y) for y in labels)
-    causes = {
-        "the stand-ins hold the classes in other shares than the training set": any(
-            np.abs(shares - own).sum() / 2 > MOVED_SHARE for shares in others
-        ),
-        "some probabilities round to 0 or 1": any(
-            np.isclose(np.abs(each), -np.log(TINY), rtol=1e-6).any() for each in logits
-        ),
-    }
-    for cause in filter(causes.get, causes):
-        warnings.warn(f"{cause}, which misleads recentred_gap. Use estimated_gap.", stacklevel=1)
+    if any(np.abs(shares - own).sum() / 2 > MOVED_SHARE for shares in others):
+        yield "the stand-ins hold the classes in other shares than the training set"
+    if any(np.isclose(np.abs(each), -np.log(TINY), rtol=1e-6).any() for each in logits):
+        yield "some probabilities round to 0 or 1"
 
 
 def exam_of(probe: Probe, samples: int = SAMPLES) -> Exam:

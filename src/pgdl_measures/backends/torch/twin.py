@@ -144,10 +144,10 @@ class Twin(Network):
         )
 
     def _agrees(self, found: Any, calls: Iterable[Arguments]) -> bool:
-        """Whether the kit's scores are those of a plain call, if any of these calls works."""
+        """Whether the kit's scores are those of one of these plain calls, or none can be made."""
         tensors = own_tensors(self._model, None, widened=False)
         is_half = self.is_rounded or any(each.dtype in HALVES for each in tensors.values())
-        errors = []
+        has_differed = False
         for args, kwargs in calls:
             with contextlib.suppress(*_REFUSALS), borrowed(
                 self._model, self._device, False, tensors
@@ -158,10 +158,10 @@ class Twin(Network):
                 allowed = (0.1 if is_half else 0.01) * first.abs().max() + 4 * (
                     first - again
                 ).abs().max()
-                errors.append(bool((found - first).abs().max() > allowed))
-                if not errors[-1]:
-                    return True
-        return not errors
+                has_differed = bool((found - first).abs().max() > allowed)
+                if not has_differed:
+                    break
+        return not has_differed
 
     def _plain_arguments(self, rows: np.ndarray) -> Iterator[Arguments]:
         """The ways in which its user may call the model on these examples."""
