@@ -8,11 +8,12 @@ import pytest
 from helpers import KIT, dense_net, pgdl, read, wait_for
 
 from pgdl.contract.errors import PgdlError
-from pgdl.contract.loading import load_model
+from pgdl.contract.loading import build_model, load_model
 from pgdl.contract.reference import read_reference
 from pgdl.contract.shards import read_arrays
 from pgdl.contract.tasks import find_tasks
 from pgdl.support.archives import members_of
+from pgdl.zoo.families import layers_of
 from pgdl.zoo.recipe import read_recipe
 from pgdl.zoo.sources import draw_examples
 from pgdl.zoo.training import augment
@@ -123,6 +124,30 @@ def test_side_by_side_labels_name_both_images(tmp_path):
     for x, labels in draw_examples(read_recipe(tmp_path / "a.toml"), tmp_path, None):
         assert x.shape == (20, 2, 4, 1)
         assert (labels == 3 * x[:, 0, 0, 0] + x[:, 0, -1, 0]).all()
+
+
+def test_house_numbers_repeat_with_their_seed_and_have_both_polarities(tmp_path):
+    (tmp_path / "a.toml").write_text(
+        'family = "task2_nin"\ngrid = {}\n'
+        'data = {source = "house-numbers", train_size = 60, test_size = 5}'
+    )
+    (x, y), (test_x, _) = draw_examples(read_recipe(tmp_path / "a.toml"), tmp_path, None)
+    (again, _), _ = draw_examples(read_recipe(tmp_path / "a.toml"), tmp_path, None)
+    assert x.shape == (60, 32, 32, 3)
+    assert set(y) == set(range(10))
+    assert np.array_equal(x, again)
+    assert not (test_x[:, None] == x).all(axis=(2, 3, 4)).any()
+    is_light = x[:, 8:24, 12:20].mean(axis=(1, 2, 3)) > x[:, [0, -1]].mean(axis=(1, 2, 3))
+    assert 15 < is_light.sum() < 45
+
+
+def test_task2_nin_has_the_weights_of_the_real_task():
+    # The contest's task 2 has from 3.4 to 9.2 million weights.
+    settings = {"width": 512, "dropout": 0.0, "batch_norm": False}
+    for depth, millions in ((6, 3.4), (12, 9.2)):
+        layers = layers_of("task2_nin", {**settings, "depth": depth}, 10)
+        model = build_model({"model_config": layers, "input_shape": [32, 32, 3]}, "test")
+        assert round(model.count_params() / 1e6, 1) == millions
 
 
 def test_mixup_blends_inputs_and_targets_alike():

@@ -55,7 +55,7 @@ def _train(recipe: Recipe, task: Task, splits: Any, record_path: Path, pool: Poo
         write_shards(task.folder, "test", *test)
 
     def fits(number: int) -> bool:
-        return bool(finished[str(number)]["train_acc"] >= recipe.fit_accuracy)
+        return recipe.is_fitted(finished[str(number)])
 
     def is_done(number: int) -> bool:
         if str(number) not in finished:
@@ -85,6 +85,8 @@ def _train(recipe: Recipe, task: Task, splits: Any, record_path: Path, pool: Poo
                 "did not fit in {attempts} attempts: the last reached {train_acc:.1%} training "
                 "accuracy in {epochs} epochs"
             ).format(**finished[str(number)])
+            if recipe.fit_loss:
+                problems[number] += f", with a loss of {finished[str(number)]['train_loss']:.3g}"
     for number in problems:
         shutil.rmtree(task.folder / f"model_{number}", ignore_errors=True)
     kept = {n: (cell, finished[str(n)]) for n, cell in enumerate(cells) if n not in problems}
@@ -120,7 +122,9 @@ def _require_images(recipe: Recipe, path: Path, shape: tuple[int, ...]) -> None:
 def _resume(path: Path, task: Task, recipe: Recipe, *splits: Any) -> dict[str, Any]:
     """The record of the models finished so far, provided that they belong to this zoo."""
     digest = hashlib.sha256(b"".join(array.tobytes() for split in splits for array in split))
-    identity = {"recipe": dataclasses.asdict(recipe), "data": digest.hexdigest()}
+    settings = dataclasses.asdict(recipe)
+    given = {key: value for key, value in settings.items() if value is not None}
+    identity = {"recipe": given, "data": digest.hexdigest()}
     record: dict[str, Any] = {"version": PROGRESS_VERSION, **identity, "models": {}}
     if task.folder.exists() or (task.reference.exists() and not path.exists()):
         record = read_json(path) if path.exists() else {}

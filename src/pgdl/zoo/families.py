@@ -21,14 +21,22 @@ def layers_of(family: str, settings: dict[str, Any], classes: int) -> Layers:
         ]
 
     layers: Layers = []
+    pooled_head = [
+        _layer("Conv2D", filters=classes, kernel_size=1),
+        _layer("GlobalAveragePooling2D"),
+    ]
+    if family == "task2_nin":
+        for _ in range(depth // 3):
+            layers += hidden("Conv2D", filters=width, kernel_size=3, strides=2, padding="same")
+            layers += hidden("Conv2D", filters=width, kernel_size=1) * 2 + dropout
+        return layers + pooled_head
     widths = [width] + [2 * width] * (depth - 1)
     if family == "nin":
         for block, filters in enumerate(widths):
             layers += dropout if block else []
             layers += hidden("Conv2D", filters=filters, kernel_size=3, strides=2, padding="same")
             layers += hidden("Conv2D", filters=filters, kernel_size=1)
-        head = _layer("Conv2D", filters=classes, kernel_size=1)
-        return [*layers, head, _layer("GlobalAveragePooling2D")]
+        return layers + pooled_head
     if family == "vgg":
         for filters in widths:
             layers += hidden("Conv2D", filters=filters, kernel_size=3, padding="same")

@@ -23,7 +23,7 @@ from pgdl.models.model import REGRESSOR
 from pgdl.support.progress import Bar
 from pgdl.support.tables import read_table
 from pgdl.zoo.build import write_reference
-from pgdl.zoo.training import accuracy_function
+from pgdl.zoo.training import evaluation_function
 from pgdl_measures import Probe
 from pgdl_measures.backends.layout import is_same_layout
 from pgdl_measures.examples import Stream
@@ -130,8 +130,8 @@ def _write_model(
         )
     write_json(folder / "config.json", config)
     write_weights(folder / TRAINED, model)
-    accuracy = accuracy_function(model)
-    return {"train_acc": accuracy(*train), "test_acc": accuracy(*test)}
+    evaluate = evaluation_function(model)
+    return {"train_acc": evaluate(*train)[0], "test_acc": evaluate(*test)[0]}
 
 
 def _describe(layer: Any, path: Path) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def _whole(default: int | None, least: int = 1) -> Field:
     return Field(default, f"a whole number from {least}", lambda v: type(v) is int and v >= least)
 
 
-def _number(default: float, expected: str, within: Callable[[float], bool]) -> Field:
+def _number(default: float | None, expected: str, within: Callable[[float], bool]) -> Field:
     return Field(default, f"a number {expected}", lambda v: type(v) in (int, float) and within(v))
 
 
@@ -40,11 +40,13 @@ _TABLE = Field(None, "a table", lambda v: isinstance(v, dict))
 _TOP = {
     "version": Field(VERSION, f"{VERSION}; a higher one needs a newer kit", lambda v: v == VERSION),
     "name": _TEXT,
-    "family": _one_of(None, "vgg", "nin", "dense"),
+    "family": _one_of(None, "vgg", "nin", "task2_nin", "dense"),
     "seed": _whole(0, least=0),
     "sealed": _FLAG,
     "fit_accuracy": _number(0.99, "above 0, up to 1", lambda v: 0 < v <= 1),
+    "fit_loss": _number(None, "above 0", lambda v: 0 < v < math.inf),
     "max_epochs": _whole(500),
+    "patience": _whole(None),
     "data": _TABLE,
     "grid": _TABLE,
 }
@@ -64,7 +66,7 @@ _GRID = {
     "weight_decay": _number(0.0, "from 0", lambda v: 0 <= v < math.inf),
     "batch_size": _whole(32),
     "learning_rate": _number(0.002, "above 0", lambda v: 0 < v < math.inf),
-    "optimizer": _one_of("adam", "adam", "sgd", "rmsprop"),
+    "optimizer": _one_of("adam", "adam", "adamw", "sgd", "rmsprop"),
     "augmentation": Field(
         "none",
         f"none, or some of {', '.join(AUGMENTATIONS)} joined by +",
@@ -90,7 +92,9 @@ class Recipe:
     seed: int
     sealed: bool
     fit_accuracy: float
+    fit_loss: float | None
     max_epochs: int
+    patience: int | None  # epochs without progress, after which the learning rate is halved
     data: Data
     grid: dict[str, list[Any]]  # the hyperparameters
     fixed: dict[str, Any]  # the settings that every model shares
@@ -99,6 +103,11 @@ class Recipe:
         """The hyperparameters of each model, in the order of the model ids."""
         rows = itertools.product(*self.grid.values())
         return [dict(zip(self.grid, row, strict=True)) for row in rows]
+
+    def is_fitted(self, metrics: dict[str, Any]) -> bool:
+        """Return whether a model with these metrics meets the recipe's stopping criteria."""
+        low_loss = self.fit_loss is None or metrics["train_loss"] <= self.fit_loss
+        return bool(low_loss and metrics["train_acc"] >= self.fit_accuracy)
 
 
 def read_recipe(path: Path) -> Recipe:
@@ -122,6 +131,9 @@ def read_recipe(path: Path) -> Recipe:
     augmentations = grid.get("augmentation") or [fixed["augmentation"]]
     if data["side_by_side"] and "flip" in "".join(augmentations):
         raise PgdlError(f"{where}a flip swaps side-by-side images, and so their class. Drop it.")
+    depths = grid.get("depth") or [fixed["depth"]]
+    if top["family"] == "task2_nin" and any(depth % 3 for depth in depths):
+        raise PgdlError(f"{where}depth must be a multiple of 3, the layers in a task2_nin block.")
     del top["version"]
     top["name"] = require_task_name(top["name"] or path.stem, str(path))
     return Recipe(**top, data=Data(**data), grid=grid, fixed=fixed)

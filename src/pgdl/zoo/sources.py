@@ -10,14 +10,16 @@ from pgdl.data.arrays import Arrays
 from pgdl.data.splits import read_splits
 from pgdl.zoo.recipe import Recipe
 
+DRAWN_TEST_SIZE = 10_000
+MAX_DRAWN = 200_000
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 def draw_examples(recipe: Recipe, home: Path, data_dir: Path | None) -> tuple[Arrays, Arrays]:
     """A seeded draw of the training set, and the test set. Paths are relative to `home`."""
     data, rng = recipe.data, np.random.RandomState(recipe.seed)
-    (x, y), test, scale = _load(recipe, home, data_dir)
     wanted = data.train_size * (2 if data.side_by_side else 1)
+    (x, y), test, scale = _load(recipe, home, data_dir, wanted)
     if wanted + (test is None) > len(x):
         raise PgdlError(
             f"{data.source}: has {len(x):,} examples, too few for train_size = {data.train_size}"
@@ -45,8 +47,10 @@ def draw_examples(recipe: Recipe, home: Path, data_dir: Path | None) -> tuple[Ar
     return finish(x, y, chosen), finish(test_x, test_y, order[: data.test_size])
 
 
-def _load(recipe: Recipe, home: Path, data_dir: Path | None) -> tuple[Arrays, Arrays | None, int]:
-    """Training examples, test examples if the source sets some apart, and the pixels' maximum."""
+def _load(
+    recipe: Recipe, home: Path, data_dir: Path | None, wanted: int
+) -> tuple[Arrays, Arrays | None, int]:
+    """Return training examples, test examples if the source has them, and the pixels' divisor."""
     name = recipe.data.source.lower().replace("-", "").replace("_", "")
     if name == "digits":
         from sklearn.datasets import load_digits
@@ -58,10 +62,23 @@ def _load(recipe: Recipe, home: Path, data_dir: Path | None) -> tuple[Arrays, Ar
     if name == "cifar10":
         return *_cifar(data_dir), 255
     data = recipe.data
+    if name == "housenumbers":
+        return *_house_numbers(wanted, data.test_size or DRAWN_TEST_SIZE, recipe.seed), 64
     train, test = read_splits(
         home / data.source, home / data.test if data.test else None, data.label
     )
     return train, test, 255 if train[0].dtype == np.uint8 else 1
+
+
+def _house_numbers(train_size: int, test_size: int, seed: int) -> tuple[Arrays, Arrays]:
+    """Draw both sets, with mid-grey at 0, since networks without batch norm need centred inputs."""
+    from pgdl.zoo.house_numbers import draw_house_numbers
+
+    if max(train_size, test_size) > MAX_DRAWN:
+        raise PgdlError(f"house-numbers: a set is limited to {MAX_DRAWN:,} images. Ask for fewer.")
+    x, y = draw_house_numbers(train_size, np.random.RandomState([seed, 0]))
+    test_x, test_y = draw_house_numbers(test_size, np.random.RandomState([seed, 1]))
+    return (x.astype(np.int16) - 128, y), (test_x.astype(np.int16) - 128, test_y)
 
 
 def fashion_mnist(data_dir: Path | None) -> tuple[Arrays, Arrays]:

@@ -1,12 +1,14 @@
 """Training one model of a zoo until it fits its training set. Runs in a worker."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from scipy.special import logsumexp
 
 from pgdl.contract.files import write_json
 from pgdl.contract.loading import build_model
@@ -18,8 +20,10 @@ from pgdl.zoo.recipe import Recipe
 ATTEMPTS = 3
 SHIFT_PIXELS = 2
 MIXUP_ALPHA = 0.4
+MIN_PROGRESS = 0.01  # a smaller relative fall of the training loss is a plateau
 _OPTIMIZERS = {
     "adam": keras.optimizers.Adam,
+    "adamw": keras.optimizers.AdamW,
     "rmsprop": keras.optimizers.RMSprop,
     "sgd": functools.partial(keras.optimizers.SGD, momentum=0.9),
 }
@@ -33,7 +37,7 @@ def train_model(recipe: Recipe, number: int, task_folder: Path) -> dict[str, Any
     for attempt in range(ATTEMPTS):
         key = [recipe.seed, number, attempt] if attempt else [recipe.seed, number]
         metrics = _train(recipe, number, task_folder, np.random.RandomState(key))
-        if metrics["train_acc"] >= recipe.fit_accuracy:
+        if recipe.is_fitted(metrics):
             break
     return {**metrics, "attempts": attempt + 1} if attempt else metrics
 
@@ -55,21 +59,46 @@ def _train(
     }
     model = build_model(config, f"{recipe.name}/{folder.name}")
     write_json(folder / "config.json", config)
+    if recipe.family == "task2_nin":
+        model.set_weights([_to_bfloat16(array) for array in model.get_weights()])
     write_weights(folder / INITIAL, model)
 
-    train_epoch, score = _epoch_function(model, settings), accuracy_function(model)
+    optimizer = _optimizer(settings)
+    train_epoch = _epoch_function(model, optimizer, settings)
+    evaluate = evaluation_function(model)
     size = min(settings["batch_size"], len(x))
     targets = np.eye(classes, dtype=np.float32)[y]
-    epochs, train_accuracy = 0, 0.0
-    while epochs < recipe.max_epochs and train_accuracy < recipe.fit_accuracy:
+    best_loss = np.inf
+    last_progress = 0
+    for epochs in range(1, recipe.max_epochs + 1):
         rows = rng.permutation(len(x))[: len(x) // size * size]
         epoch = augment(x[rows], targets[rows], settings["augmentation"].split("+"), rng)
-        loss = train_epoch(*(array.reshape(-1, size, *array.shape[1:]) for array in epoch))
-        epochs, train_accuracy = epochs + 1, score(x, y)
-        if not np.isfinite(loss):
+        train_epoch(*(array.reshape(-1, size, *array.shape[1:]) for array in epoch))
+        accuracy, loss = evaluate(x, y)
+        if recipe.is_fitted({"train_acc": accuracy, "train_loss": loss}) or not np.isfinite(loss):
             break
+        if loss < (1 - MIN_PROGRESS) * best_loss:
+            best_loss = loss
+            last_progress = epochs
+        elif recipe.patience and epochs - last_progress >= recipe.patience:
+            optimizer.learning_rate.assign(optimizer.learning_rate / 2)
+            last_progress = epochs
     write_weights(folder / TRAINED, model)
-    return {"train_acc": train_accuracy, "test_acc": score(*test), "epochs": epochs}
+    test_accuracy, test_loss = evaluate(*test)
+    # JSON has no NaN, which is the loss of a run that diverged.
+    train_loss, test_loss = np.nan_to_num([loss, test_loss], nan=np.inf).clip(max=1e30).tolist()
+    return {
+        "train_acc": accuracy,
+        "test_acc": test_accuracy,
+        "train_loss": train_loss,
+        "test_loss": test_loss,
+        "epochs": epochs,
+    }
+
+
+def _to_bfloat16(array: np.ndarray) -> np.ndarray:
+    """Round to 8 significant bits, which halves the compressed size of random initial weights."""
+    return np.asarray(tf.cast(tf.cast(array, tf.bfloat16), tf.float32))
 
 
 def augment(
@@ -89,21 +118,27 @@ def augment(
     return x, targets
 
 
-def accuracy_function(model: Any) -> Any:
+def evaluation_function(model: Any) -> Callable[[np.ndarray, np.ndarray], tuple[float, float]]:
+    """Return a function that gives the model's accuracy and cross-entropy on labelled inputs."""
     signature = [tf.TensorSpec(model.input_shape)]
-    predict = tf.function(
-        lambda x: tf.argmax(model(x, training=False), 1), signature, autograph=False
-    )
+    predict = tf.function(lambda x: model(x, training=False), signature, autograph=False)
 
-    def accuracy(x: np.ndarray, y: np.ndarray) -> float:
-        guesses = [predict(x[start : start + 256]) for start in range(0, len(x), 256)]
-        return float(np.mean(np.concatenate(guesses) == y))
+    def evaluate(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+        batches = [predict(x[start : start + 256]) for start in range(0, len(x), 256)]
+        logits = np.concatenate(batches)
+        losses = logsumexp(logits, axis=1) - logits[np.arange(len(y)), y]
+        return float(np.mean(logits.argmax(axis=1) == y)), float(losses.mean())
 
-    return accuracy
+    return evaluate
 
 
-def _epoch_function(model: Any, settings: dict[str, Any]) -> Any:
-    optimizer = _OPTIMIZERS[settings["optimizer"]](float(settings["learning_rate"]))
+def _optimizer(settings: dict[str, Any]) -> Any:
+    decoupled = settings["optimizer"] == "adamw"
+    options = {"weight_decay": float(settings["weight_decay"])} if decoupled else {}
+    return _OPTIMIZERS[settings["optimizer"]](float(settings["learning_rate"]), **options)
+
+
+def _epoch_function(model: Any, optimizer: Any, settings: dict[str, Any]) -> Any:
     variables = model.trainable_variables
     optimizer.build(variables)
     kernels = [variable for variable in variables if variable.ndim > 1]
@@ -112,7 +147,7 @@ def _epoch_function(model: Any, settings: dict[str, Any]) -> Any:
         with tf.GradientTape() as tape:
             logits = model(batch[0], training=True)
             loss = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(batch[1], logits))
-            if settings["weight_decay"]:
+            if settings["weight_decay"] and settings["optimizer"] != "adamw":
                 loss += settings["weight_decay"] * tf.add_n([tf.nn.l2_loss(k) for k in kernels])
         optimizer.apply(tape.gradient(loss, variables), variables)
         return loss
