@@ -30,7 +30,7 @@ from pgdl.contract.tasks import find_tasks  # noqa: E402
 from pgdl_measures import Probe  # noqa: E402
 from pgdl_measures.entry import Entry  # noqa: E402
 from pgdl_measures.expression import parse  # noqa: E402
-from pgdl_measures.families import winner  # noqa: E402
+from pgdl_measures.families.winner_batches import mixup_examples, mixup_pairs  # noqa: E402
 from pgdl_measures.registry import quick_measures  # noqa: E402
 
 BARE_BATCH = 99
@@ -58,7 +58,8 @@ def race(folders: list[Path], peer: Any) -> dict[str, list[float]]:
     dataset, times = load_dataset(folders[0].parent), {}
     contenders = {text: Entry(text).complexity for text in RACED} | ({"peer": peer} if peer else {})
     # On a dataset of its own, so that the contenders still pay for their first reading.
-    blends, _, _ = winner._blends(Probe(load_model(folders[0]), load_dataset(folders[0].parent)))
+    probe = Probe(load_model(folders[0]), load_dataset(folders[0].parent))
+    (blends,) = mixup_examples(probe, mixup_pairs(probe), 0.5)
     screen.say(f"winner runs {len(blends):,} blends")
     for folder in folders:
         times.setdefault("bare pass", []).append(bare_seconds(load_model(folder), blends))

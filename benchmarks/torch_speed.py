@@ -14,7 +14,7 @@ from torch import nn
 from pgdl.data.arrays import rows_of
 from pgdl_measures import NotApplicable, Probe
 from pgdl_measures.expression import parse
-from pgdl_measures.families import winner
+from pgdl_measures.families.winner_batches import mixup_examples, mixup_pairs
 from pgdl_measures.registry import quick_measures
 
 BARE_BATCH = 99
@@ -47,7 +47,9 @@ def seconds(action: Callable[[], Any]) -> float:
 def race(model: nn.Module, device: str, runs: int) -> str:
     x = np.random.default_rng(0).random((5000, 3, 32, 32), np.float32)
     examples, model = rows_of(x, np.arange(5000) % 10), model.to(device).eval()
-    blends = np.moveaxis(winner._blends(Probe(model, examples))[0][:], -1, 1)
+    probe = Probe(model, examples)
+    (blends,) = mixup_examples(probe, mixup_pairs(probe), 0.5)
+    blends = np.moveaxis(blends[:], -1, 1)
     batches = torch.tensor(np.ascontiguousarray(blends)).split(BARE_BATCH)
 
     def bare() -> None:

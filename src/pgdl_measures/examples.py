@@ -9,7 +9,7 @@ from typing import Any, Callable, Dict, Iterator, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from .errors import MeasureError
+from .errors import MeasureError, NotApplicable
 
 MAX_SAMPLE_BYTES = 2**29
 
@@ -62,6 +62,14 @@ class Examples:
         """The first examples in their stored order, where that order is part of a PGDL task."""
         return None
 
+    def stored_labels(self, size: int) -> Optional[np.ndarray]:
+        """Return the labels of `head(size)`, without holding its inputs."""
+        return None
+
+    def stored_inputs(self, positions: np.ndarray) -> np.ndarray:
+        """Return the inputs at these positions of the stored order."""
+        raise NotApplicable("only a PGDL task's examples have a stored order.")
+
 
 class Stream(Examples):
     """Examples read from start to end, ordered by a hash of their content.
@@ -76,6 +84,7 @@ class Stream(Examples):
         super().__init__(first[0].shape[1:])
         self._batches = batches
         self._head: Tuple[int, Optional[Sample]] = (0, None)
+        self._labels: Tuple[int, np.ndarray] = (0, np.zeros(0, np.int64))
 
     def draw(self, size: int, seed: int) -> Tuple[np.ndarray, np.ndarray]:
         x, y, self._count = first_by_key(self._batches, size, content_key(seed))
@@ -84,15 +93,43 @@ class Stream(Examples):
     def head(self, size: int) -> Optional[Sample]:
         asked, head = self._head
         if head is None or (size > asked and len(head.y) == asked):
-            parts, count = [], 0
-            for batch in self._batches():
-                parts.append(batch)
-                count += len(batch[1])
-                if count >= size:
-                    break
-            head = _checked(*(np.concatenate(column)[:size] for column in zip(*parts)))
+            head = _checked(*map(np.concatenate, zip(*self._start(size))))
             self._head = size, head
         return Sample(head.x[:size], head.y[:size])
+
+    def stored_labels(self, size: int) -> Optional[np.ndarray]:
+        if self._is_kept(size):
+            head = self.head(size)
+            return head and head.y
+        asked, labels = self._labels
+        if size > asked and len(labels) == asked:
+            labels = np.concatenate([_checked(x, y).y for x, y in self._start(size)])
+            self._labels = size, labels
+        return labels[:size]
+
+    def stored_inputs(self, positions: np.ndarray) -> np.ndarray:
+        end = int(positions.max()) + 1
+        head = self.head(end) if self._is_kept(end) else None
+        if head:
+            return np.asarray(head.x[positions])
+        inputs = np.empty((len(positions), *self.shape), np.float32)
+        start = 0
+        for x, _ in self._start(end):
+            is_here = (start <= positions) & (positions < start + len(x))
+            inputs[is_here] = x[positions[is_here] - start]
+            start += len(x)
+        return inputs
+
+    def _is_kept(self, size: int) -> bool:
+        """Return whether so many stay in memory. More are read again whenever they are needed."""
+        return size <= most_examples(self.shape) // 3
+
+    def _start(self, size: int) -> Iterator[Tuple[np.ndarray, np.ndarray]]:
+        for x, y in self._batches():
+            yield x[:size], y[:size]
+            size -= len(y)
+            if size <= 0:
+                return
 
 
 Key = Callable[[np.ndarray, Any], Any]

@@ -77,6 +77,15 @@ class Probe:
         head = self._examples.head(size)
         return head and self._checked(head)
 
+    def stored_labels(self, size: int) -> Optional[np.ndarray]:
+        """Return the labels of `head(size)`, without holding its inputs."""
+        labels = self._examples.stored_labels(size)
+        return None if labels is None else self._checked_labels(labels)
+
+    def stored_inputs(self, positions: np.ndarray) -> np.ndarray:
+        """Return the inputs at these positions of a PGDL task's stored order."""
+        return self.as_seen(self._examples.stored_inputs(positions))
+
     def as_seen(self, x: np.ndarray) -> np.ndarray:
         """Inputs that are laid out like the stored training set, in `input_shape`."""
         return self._network.as_seen(x)
@@ -273,13 +282,16 @@ class Probe:
         self.gives_probabilities = self._network.has_head or not self.has_own_logits
 
     def _checked(self, sample: Sample) -> Sample:
-        strays = sample.y[(sample.y < 0) | (sample.y >= self.classes)]
+        return Sample(self.as_seen(sample.x), self._checked_labels(sample.y))
+
+    def _checked_labels(self, y: np.ndarray) -> np.ndarray:
+        strays = y[(y < 0) | (y >= self.classes)]
         if len(strays):
             raise MeasureError(
                 f"found the label {strays[0]}, but the model has {self.classes} classes. "
                 f"Labels must run from 0 to {self.classes - 1}."
             )
-        return Sample(self.as_seen(sample.x), sample.y)
+        return y
 
     def _is_bypassed(self, at: int) -> bool:
         x = self.sample(8).x

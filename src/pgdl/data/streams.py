@@ -64,3 +64,11 @@ class Fed(Examples):
     def head(self, size: int) -> Sample | None:
         head = None if self._feed.preprocess else self._examples.head(size)
         return head and Sample(self._feed.as_array(head.x), head.y)
+
+    def stored_labels(self, size: int) -> np.ndarray | None:
+        return None if self._feed.preprocess else self._examples.stored_labels(size)
+
+    def stored_inputs(self, positions: np.ndarray) -> np.ndarray:
+        if self._feed.preprocess:
+            return super().stored_inputs(positions)
+        return np.asarray(self._feed.as_array(self._examples.stored_inputs(positions)))

@@ -16,7 +16,7 @@ MAX_SHARD_BYTES = 2**36
 def inspect_examples(task_folder: Path, split: str) -> dict[str, Any]:
     """Read every record, and describe the split."""
     from pgdl.contract.shards import read_batches
-    from pgdl_measures.families.winner import is_sorted_by_class
+    from pgdl_measures.families.winner_batches import is_sorted_by_class
 
     folder, shards = task_folder / "dataset_1" / split, shards_of(task_folder, split)
     shape, labels = None, []

@@ -1,12 +1,14 @@
 """Robustness: the error on inputs near the training set."""
 
+import contextlib
 from typing import Dict
 
 import numpy as np
 
+from ..errors import NotApplicable
 from ..images import augmented
-from ..layers import LayerChoice
-from ..perturbations import blended_logits, mean_per_class, same_class_pairs
+from ..layers import LayerChoice, locate
+from ..perturbations import blend, blended_logits, mean_per_class, same_class_pairs
 from ..probe import Probe
 from ..registry import SHARE, Limit, measure
 
@@ -30,8 +32,12 @@ def mixup(probe: Probe, *, weight: float = 0.5, samples: int = 2000) -> float:
 def manifold_mixup(
     probe: Probe, *, layer: LayerChoice = None, weight: float = 0.5, samples: int = 2000
 ) -> float:
-    """The mixup error when a hidden layer's outputs are blended."""
+    """Compute the mixup error when a hidden layer's outputs are interpolated.
+
+    The default layer is the first whose output is not an affine function of the input.
+    """
     x, y = probe.sample(samples)
+    layer = _first_nonlinear_layer(probe, x[:16]) if layer is None else layer
     pairs = same_class_pairs(y, probe.rng("mixup"), samples)
     (logits,) = blended_logits(probe, x, pairs, [weight], layer)
     labels = y[pairs[:, 0]]
@@ -52,6 +58,22 @@ def augment_performance(
     probe.require_logits()
     logits = probe.logits(augmented(x, probe.rng("augment"), augment, colour, zoom_share))
     return float(-log_softmax(logits)[np.arange(len(y)), y].mean())
+
+
+def _first_nonlinear_layer(probe: Probe, x: np.ndarray) -> int:
+    """Interpolating any earlier, as between a convolution and its batch norm, is plain mixup."""
+    first = locate(probe.layers, None)
+    for position in range(first, len(probe.layers)):
+        # A layer does not apply if a skip connection bypasses it, or if the inputs are token ids.
+        with contextlib.suppress(NotApplicable):
+            probe.require_continuous()
+            at_ends = probe.activations(x, position)
+            at_midpoints = probe.activations(blend(x, x[::-1], 0.5), position)
+            curvature = np.abs(at_midpoints - blend(at_ends, at_ends[::-1], 0.5)).max()
+            if curvature > 1e-3 * np.abs(at_ends).max():
+                probe.logits_from(at_ends, position)
+                return position
+    return first
 
 
 def output_margins(logits: np.ndarray, y: np.ndarray) -> np.ndarray:

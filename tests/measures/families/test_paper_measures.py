@@ -414,6 +414,44 @@ def test_winner_by_hand():
     assert parse("winner").value(probe) == approx(np.mean(worst_ratios) * 1 / 3)
 
 
+def many_classes():
+    """Twenty classes of ten images, so that every mixup minibatch is the whole training set."""
+    rng = np.random.RandomState(0)
+    y = np.r_[np.full(10, 19), rng.permutation(190) % 19]
+    layers = [keras.layers.Conv2D(4, 3), keras.layers.Flatten(), keras.layers.Dense(20)]
+    return keras.Sequential([keras.Input((8, 8, 1)), *layers]), rng.rand(200, 8, 8, 1), y
+
+
+def test_winner_runs_each_distinct_mixup_example_once(monkeypatch):
+    model, x, y = many_classes()
+    probe, sizes = Probe(model, dataset(x, y)), []
+    run = probe.logit_batches
+    monkeypatch.setattr(probe, "logit_batches", lambda x: sizes.append(len(x)) or run(x))
+    parse("winner").value(probe)
+    assert sizes == [20 * 45]
+
+
+def test_winner_is_the_same_within_a_small_memory_limit(monkeypatch):
+    model, x, y = many_classes()
+    expected = value("winner", model, x, y)
+    monkeypatch.setattr("pgdl_measures.examples.MAX_SAMPLE_BYTES", 360 * x[0].size * 4)
+    probe, sizes = Probe(model, dataset(x, y)), []
+    fetch = probe.stored_inputs
+    monkeypatch.setattr(probe, "stored_inputs", lambda at: sizes.append(len(at)) or fetch(at))
+    assert parse("winner").value(probe) == approx(expected, rel=1e-6)
+    assert max(sizes) <= 120
+
+
+def test_manifold_mixup_starts_after_the_first_nonlinearity():
+    # SPLIT_NET with its ReLU as a layer of its own, where the midpoint of -2 and 2 keeps its class.
+    layers = [keras.layers.Dense(2), keras.layers.BatchNormalization(), keras.layers.ReLU()]
+    model = keras.Sequential([keras.Input((1,)), *layers, keras.layers.Dense(2)])
+    model.layers[0].set_weights([np.array(each, float) for each in SPLIT_NET[:2]])
+    model.layers[-1].set_weights([np.array(each, float) for each in SPLIT_NET[2:]])
+    assert value("manifold_mixup", model, *SPLIT) == 0
+    assert value("manifold_mixup(layer=0)", model, *SPLIT) == 0.5
+
+
 def test_winner_on_a_sorted_set_warns_and_is_finite():
     y = np.repeat([0, 1], 7000)
     x = np.random.default_rng(0).normal(y[:, None] * 2 - 1.0)
