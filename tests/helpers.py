@@ -67,7 +67,7 @@ def edit_json(path, change):
     path.write_text(json.dumps(content))
 
 
-def write_tiny_task(root, name="tiny"):
+def write_tiny_task(root, name="tiny", bias=0.0):
     """Eight linear models on a 2x2x2 grid. Model n has the weights +-(n + 1), and the nth gap."""
     task = task_in(root, name)
     y = np.arange(60) % 2
@@ -79,7 +79,7 @@ def write_tiny_task(root, name="tiny"):
         folder = task.folder / f"model_{n}"
         model.set_weights([np.zeros((2, 2)), np.zeros(2)])
         write_weights(folder / "weights_init.hdf5", model)
-        model.set_weights([np.array([[-1, 1], [0, 0]]) * (n + 1), np.zeros(2)])
+        model.set_weights([np.array([[-1, 1], [0, 0]]) * (n + 1), np.full(2, bias)])
         write_weights(folder / "weights.hdf5", model)
         (folder / "config.json").write_text(json.dumps(config))
         entries[n] = (

@@ -20,6 +20,7 @@ def served(here, monkeypatch):
     write_zip(here / "source.zip", members_of(here / "source"))
     site = SimpleNamespace(body=(here / "source.zip").read_bytes(), starts=[], fail_from=10**9)
     site.ignores_ranges = False
+    site.faults = []
     site.etag = hashlib.md5(site.body).hexdigest()
 
     class Handler(BaseHTTPRequestHandler):
@@ -39,11 +40,14 @@ def served(here, monkeypatch):
             start, end = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
             if start >= site.fail_from:
                 return self.reply(403, 0)
+            fault = site.faults.pop() if site.faults else None
+            if isinstance(fault, int):
+                return self.reply(fault, 0)
             site.starts.append(start)
             part = site.body[start : end + 1]
             span = f"bytes {start}-{start + len(part) - 1}/{len(site.body)}"
             self.reply(206, len(part), **{"Content-Range": span})
-            self.wfile.write(part)
+            self.wfile.write(part[:100] if fault else part)
 
     monkeypatch.setattr(download, "CHUNK_BYTES", 4000)
     monkeypatch.setitem(download.ARCHIVES, "public", download.Archive("public_data.zip", site.etag))
@@ -62,6 +66,13 @@ def test_a_broken_download_resumes(served, here):
     served.fail_from = 10**9
     assert pgdl("download", "public", "--url", served.url).code == 0
     assert served.starts == list(range(0, len(served.body), 4000))
+    assert members_of(here / "data/public").keys() == members_of(here / "source").keys()
+
+
+@pytest.mark.parametrize("fault", [408, 503, "dropped"])
+def test_a_transient_fault_is_retried(served, here, fault):
+    served.faults = [fault, None, fault]
+    assert pgdl("download", "public", "--url", served.url).code == 0
     assert members_of(here / "data/public").keys() == members_of(here / "source").keys()
 
 

@@ -260,7 +260,13 @@ def test_a_run_that_fails_one_task_shows_no_score_of_another(archive, here):
 def test_the_host_is_told_who_may_join_and_what_is_stored(tiny_root, here, monkeypatch):
     monkeypatch.setattr("pgdl.hosting.bundle.QUOTA_BYTES", 10**5)
     run = pgdl(
-        "bundle", "--public", tiny_root, "--final", tiny_root, "--no-auto-approve", "--workers", 0
+        "bundle",
+        "--public",
+        tiny_root,
+        "--final",
+        write_tiny_task(here / "f", bias=1),
+        "--workers",
+        0,
     )
     assert "approve each entrant by hand" in run.text
     assert "over the quota" in run.text
@@ -291,7 +297,7 @@ def test_a_scorer_that_writes_no_scores_is_caught(archive, here):
 
 @pytest.mark.slow
 def test_by_default_the_final_tasks_stay_with_the_host_and_entrants_need_approval(tiny_root, here):
-    final = write_tiny_task(here / "final", "hidden")
+    final = write_tiny_task(here / "final", "hidden", bias=1)
     run = pgdl("bundle", "--public", tiny_root, "--final", final, "--out", "b.zip", "--workers", 0)
     assert run.code == 0, run.text
     upload = zipfile.ZipFile("b.zip")
@@ -304,3 +310,12 @@ def test_by_default_the_final_tasks_stay_with_the_host_and_entrants_need_approva
     assert "100.00" in pgdl("rehearse", "b.zip", "e.zip", "--phase", "final").text
     (here / "b.final.zip").unlink()
     assert "Put b.final.zip" in pgdl("rehearse", "b.zip", "e.zip", "--phase", "final").text
+
+
+def test_a_final_task_inside_the_public_folder_is_not_uploaded(here):
+    write_tiny_task(here / "zoo", "open")
+    write_tiny_task(here / "zoo", "hidden", bias=1)
+    run = pgdl("bundle", "--public", "zoo", "--final", "zoo/input_data/hidden", "--workers", 0)
+    assert run.code == 1
+    assert "hidden/model_0" in run.text
+    assert not (here / "dist").exists()

@@ -29,8 +29,9 @@ def score(
     workers: options.Workers = None,
     timeout: options.Timeout = None,
     budget: Annotated[
-        float, Option(min=0.001, metavar="SECONDS", help="For each model, pooled over a task.")
-    ] = SECONDS_PER_MODEL,
+        float | None,
+        Option(min=0.001, metavar="SECONDS", help="Enforce this time for each model, pooled."),
+    ] = None,
     scheduler: options.Scheduler = None,
     no_cache: options.NoCache = False,
 ) -> None:
@@ -87,9 +88,10 @@ def pack(
         _announce(chosen, str(submission or "complexity.py"))
         if chosen.entry and chosen.entry.expression().slow_parts:
             screen.say("its proof trains a generator from scratch, which takes some minutes")
-        model, value = write_and_prove(chosen, out)
+        names, model, value = write_and_prove(chosen, out)
     screen.say(f"wrote {out} ({out.stat().st_size / 1000:.0f} kB)")
-    screen.say(f"it holds {listing(sorted(chosen.files), 20)}")
+    top_level = sorted({"".join(name.partition("/")[:2]) for name in names})
+    screen.say(f"it holds {len(names)} files: {listing(top_level, 20)}")
     screen.say(needs)
     screen.say(f"unpacked and run alone, it gives {value:.6g} for {model}")
 
@@ -186,10 +188,20 @@ def _print_scores(results: "list[Measured]", scores: "list[TaskScore]", label: s
             weak.append(task.name)
         shown = "failed" if chance is None else f"{100 * chance:.2f}"
         seconds = result.seconds()
-        rows.append((task.name, len(values), f"{100 * each.score:.2f}", shown, f"{seconds:.1f}"))
-    total = ("average", "", f"{average(scores):.2f}", "", "")
-    screen.table(["task", "models", "score", "chance", "seconds"], [*rows, total])
+        allowed = f"{SECONDS_PER_MODEL * len(values):.0f}"
+        rows.append(
+            (task.name, len(values), f"{100 * each.score:.2f}", shown, f"{seconds:.1f}", allowed)
+        )
+    total = ("average", "", f"{average(scores):.2f}", "", "", "")
+    screen.table(["task", "models", "score", "chance", "seconds", "budget"], [*rows, total])
     screen.say("Scores run from 0 to 100. A random measure beats `chance` one time in twenty.")
+    for result in results:
+        if (each_model := result.seconds() / max(1, len(result.values))) > SECONDS_PER_MODEL:
+            screen.warn(
+                "warning",
+                f"{result.task.name} took {each_model:.0f} s a model here. The contest allows "
+                f"{SECONDS_PER_MODEL:g} s, and scores 0 beyond that. --budget enforces a limit.",
+            )
     if weak:
         other = "" if "estimated_gap" in label else "the measure `estimated_gap`, or "
         screen.say(f"On {listing(weak)} this is no better than chance. Try {other}`pgdl compare`.")

@@ -129,12 +129,12 @@ def bundle(
         if any([runner.check(task).failures() for task in tasks]):  # noqa: C419
             raise PgdlError("no entry could be scored on these tasks, for the reasons above.")
     shared = bundles.shared_models(contest)
-    if len(shared) == model_count(contest.final):  # which is no accident
+    if upload_final and len(shared) == model_count(contest.final):  # which is no accident
         screen.warn("warning", "the final phase is not hidden: all its models are also public.")
     elif shared:
         raise PgdlError(
             f"the final phase is not hidden: {listing(shared)} are also public. Remove them from "
-            "one of the two."
+            "one of the two, or give --upload-final for a contest with nothing hidden."
         )
     if not upload_final:
         bundles.write_bundle(contest, kept, ["final"])

@@ -17,7 +17,9 @@ from pgdl.support.archives import is_sound, unpack
 from pgdl.support.progress import Bar
 
 CHUNK_BYTES = 2**24
-_RETRIES = Retry(3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
+ATTEMPTS = 4  # for one part of an archive
+# The statuses that Cloud Storage's retry strategy calls transient.
+_RETRIES = Retry(ATTEMPTS - 1, backoff_factor=0.5, status_forcelist=(408, 429, *range(500, 600)))
 
 
 class Archive(NamedTuple):
@@ -72,6 +74,7 @@ def _fetch(session: requests.Session, url: str, part: Path, bar: Bar) -> str:
             f"{free / 1e9:.1f} GB are free. Make room, or choose another folder."
         )
     advance = bar(f"{part.stem}, {size / 1e9:.1f} GB", -((have - size) // CHUNK_BYTES))
+    drops = 0
     while have < size or not size:
         wanted = {"Range": f"bytes={have}-{have + CHUNK_BYTES - 1}", "Accept-Encoding": "identity"}
         with session.get(url, headers=wanted, stream=True, timeout=60) as reply:
@@ -79,7 +82,13 @@ def _fetch(session: requests.Session, url: str, part: Path, bar: Bar) -> str:
             if reply.status_code != requests.codes.partial_content:
                 _fetch_whole(reply, part, advance)
                 break
-            _save(reply, part, advance)
+            try:
+                _save(reply, part, advance)
+                drops = 0
+            except requests.RequestException:  # the adapter retries only until a reply begins
+                drops += 1
+                if drops == ATTEMPTS:
+                    raise
             have, size = part.stat().st_size, int(reply.headers["Content-Range"].split("/")[1])
     return str(head.headers.get("ETag", "")).strip('"')
 

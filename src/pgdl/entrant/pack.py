@@ -45,11 +45,12 @@ def metadata_problem(content: bytes) -> str | None:
     return None
 
 
-def pack(submission: EntryFiles, path: Path) -> tuple[str, float]:
-    """Write the zip if it passes its proof. Returns the sample model, and its value."""
+def pack(submission: EntryFiles, path: Path) -> tuple[list[str], str, float]:
+    """Write the zip if it runs by itself. Returns its files, a sample model and its value."""
+    members = zip_members(submission)
     with replacing(path) as scratch:
-        write_zip(scratch, zip_members(submission))
-        return _prove(scratch)
+        write_zip(scratch, members)
+        return list(members), *_prove(scratch)
 
 
 def _prove(archive: Path) -> tuple[str, float]:
