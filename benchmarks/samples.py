@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from pgdl.cli import screen
-from pgdl.comparing.kendall import tau
 from pgdl.comparing.plans import plan_of
-from pgdl.comparing.survey import works_for
+from pgdl.comparing.runs.tasks import measure_plan
+from pgdl.comparing.statistics.kendall import tau
 from pgdl.contract.tasks import find_tasks
-from pgdl.running.pool import Pool
+from pgdl.measuring.check import check_files
+from pgdl.measuring.tasks import column_of
+from pgdl.running.code import Plugins
+from pgdl.running.run import RunSettings
 from pgdl_measures.entry import Entry
 from pgdl_measures.expression import parse
 from pgdl_measures.registry import MEASURES, quick_measures
@@ -33,20 +36,19 @@ def main() -> None:
     parser.add_argument("task", type=Path)
     parser.add_argument("--only", default="", help="the measures whose names start with this")
     parser.add_argument("--limit", type=int, help="how many of the task's models")
-    parser.add_argument("--cache", type=Path, default=Path("out/samples"))
     arguments = parser.parse_args()
     defaults = {form: size for form, size in forms().items() if form.startswith(arguments.only)}
     texts = {
         form: [form.format(round(f * size)) for f in FACTORS] for form, size in defaults.items()
     }
     names = [text for row in texts.values() for text in row]
-    with screen.running(Pool(), arguments.cache) as runner:
-        runner.limit = arguments.limit
-        works = works_for(plan_of(Entry(), names, repeats=2), runner.home)
-        runs = [runner.measure(find_tasks(arguments.task), work)[0] for work in works]
+    plan = plan_of(Entry(), names, repeats=2)
+    with RunSettings().execution() as execution:
+        checked = check_files(find_tasks(arguments.task)[0], execution, arguments.limit)
+        measured = measure_plan(checked, plan, Plugins([]), execution)
 
     def agreement(name: str) -> str:
-        columns = [run.column(parse(name).text).values() for run in runs]
+        columns = [column_of(measured, seed, parse(name).text).values() for seed in plan.seeds]
         return f"{tau(*(np.array([each.value for each in c], float) for c in columns)):.2f}"
 
     rows = [(form, str(size), *map(agreement, texts[form])) for form, size in defaults.items()]

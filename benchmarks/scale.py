@@ -15,8 +15,17 @@ import numpy as np
 
 from pgdl.contract.cmi import Grid
 from pgdl.contract.startup import start_tensorflow
-from pgdl.running.jobs import run_measures
+from pgdl.contract.tasks import find_tasks
+from pgdl.measuring.measures import measure_jobs
+from pgdl.measuring.subjects import CHECK
+from pgdl.measuring.task_models import models_of
+from pgdl.running.cache import Key
+from pgdl.running.code import Plugins
+from pgdl.running.jobs import Job
 from pgdl.running.pool import Pool
+from pgdl.running.run import Execution, run
+
+keras_pool = partial(Pool, frameworks=["tensorflow"])
 
 
 def timed(action: Callable[[], object]) -> float:
@@ -26,21 +35,24 @@ def timed(action: Callable[[], object]) -> float:
 
 
 def measure(pool: Pool, task: Path, models: range, text: str = "winner") -> None:
-    jobs = ((n, partial(run_measures, [], 0, task / f"model_{n}", [text])) for n in models)
-    for _, outcome in pool.run(jobs):
-        if outcome.error or outcome.result[0].error:
-            sys.exit(outcome.error or outcome.result[0].error)
+    subjects = models_of(*find_tasks(task))[models.start : models.stop]
+    # The networks are untrained, so they would fail the real check of their accuracy.
+    checks = [subject.job(CHECK, bool, Key(CHECK)) for subject in subjects]
+    jobs = checks + measure_jobs(subjects, [text], Plugins([]), checked_with=0)
+    for _, result in run(jobs, Execution(pool), text):
+        if result.error:
+            sys.exit(result.reason())
 
 
 def gigabytes(pool: Pool, field: str) -> float:
     """A field of the status of a pool's only worker."""
-    ((_, outcome),) = pool.run([(0, Path("/proc/self/status").read_text)])
-    return int(outcome.result.split(field + ":")[1].split()[0]) / 1e6
+    ((_, status),) = run([Job(field, Path("/proc/self/status").read_text)], Execution(pool), field)
+    return int(status.value.split(field + ":")[1].split()[0]) / 1e6
 
 
 def models(scratch: Path) -> None:
     task = write_task(scratch, "small", 500, 5000)
-    with Pool(1) as pool:
+    with keras_pool(1) as pool:
         measure(pool, task, range(1))
         total = first = timed(partial(measure, pool, task, range(50)))
         print(f"50 models: {first:.1f} s, {gigabytes(pool, 'VmRSS'):.2f} GB")
@@ -53,7 +65,7 @@ def models(scratch: Path) -> None:
 
 def workers(scratch: Path) -> None:
     task = write_task(scratch, "small", 12, 5000)
-    with Pool(1, threads=1) as one, Pool(2, threads=1) as two:
+    with keras_pool(1, threads=1) as one, keras_pool(2, threads=1) as two:
         turns = [
             [timed(partial(measure, p, task, range(12))) for p in (one, two)] for _ in range(4)
         ]
@@ -63,7 +75,7 @@ def workers(scratch: Path) -> None:
 def examples(scratch: Path) -> None:
     for count in (50_000, 500_000):
         task = write_task(scratch / str(count), "largest", 1, count)
-        with Pool(1) as pool:
+        with keras_pool(1) as pool:
             measure(
                 pool, task, range(1), "dbi(samples=120) * mixup(samples=100) + margin(samples=100)"
             )

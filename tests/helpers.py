@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import json
+import os
 import subprocess
 import sys
 import time
@@ -27,7 +28,7 @@ from pgdl_measures.registry import MEASURES
 
 KIT = Path(__file__).resolve().parents[1]
 # Every measure, with the one that trains a generator cut short.
-EVERY = {n: f"{n}(steps=2, samples=50)" if m.groundwork else n for n, m in MEASURES.items()}
+EVERY = {n: f"{n}(steps=2, samples=50)" if m.slow else n for n, m in MEASURES.items()}
 TINY_GRID = {"a": [0, 1], "b": ["x", "y"], "c": [128, 256]}
 
 # Predicts class 1 where |x| > 1. Its members -2 and 2 blend to 0, which is class 0.
@@ -134,3 +135,15 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
     return result
+
+
+def fake_gpus(folder, monkeypatch, names):
+    """Give new processes an NVIDIA driver, and a PyTorch that finds these GPUs."""
+    folder.mkdir(exist_ok=True)
+    (folder / "nvidia-smi").touch(0o755)
+    (folder / "torch.py").write_text(
+        f"class cuda:\n    is_available = lambda: {bool(names)}\n"
+        f"    device_count = lambda: {len(names)}\n    get_device_name = {names}.__getitem__\n"
+    )
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONPATH", str(folder))

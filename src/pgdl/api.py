@@ -1,4 +1,4 @@
-"""The public calls for one's own models. The commands call these too."""
+"""The public calls for one's own models."""
 
 import functools
 import warnings
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgdl.audit.labelling import Labelling, metric_of
+from pgdl.audit.labelling import Labelling, metric_name, metric_of
 from pgdl.audit.predictions import read_predictions
 from pgdl.contract.errors import PgdlError
 from pgdl.contract.startup import import_quietly
@@ -18,12 +18,15 @@ from pgdl.data.tasks import load_task
 from pgdl.estimating.cross_validation import folds_for
 from pgdl.estimating.evidence import ESTIMATE, estimate_of, require_stand_ins
 from pgdl.estimating.result import CannotTell
-from pgdl.models.diagnosis import EXAMINED, examine
+from pgdl.measuring.inputs import Inputs, Options
+from pgdl.measuring.own_models import ModelResults, subjects_of
+from pgdl.measuring.subjects import CHECK
+from pgdl.models.diagnosis import examine
 from pgdl.models.files.opening import Build, named
-from pgdl.predict.row import Diverged, NoValue, Row
-from pgdl.predict.runner import Options, Runner
 from pgdl.rank import ranking
-from pgdl.support.notes import Misread
+from pgdl.running.result import Result
+from pgdl.running.run import Execution
+from pgdl.support.notes import Diverged, Misread, NoValue
 from pgdl.support.outputs import require_output
 from pgdl.verdict import Verdict, verdict_on
 from pgdl_measures.entry import checked_seed
@@ -69,9 +72,8 @@ def evaluate(
     """
     texts = list(dict.fromkeys([measures] if isinstance(measures, str) else measures))
     load_plugins(files := [Path(each).absolute() for each in plugins])
-    runner = Runner(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
-    runner.require_known(sources := named(models))
-    table = ranking(runner, sources, texts, files, repeats)
+    inputs = Inputs(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
+    table = ranking(named(models), inputs, texts, files, repeats, Execution())
     _warn(table.attrs["warnings"])
     return table.iloc[table.attrs["as_given"]]
 
@@ -87,13 +89,13 @@ def layers(
     kind: str | None = None,
 ) -> pd.DataFrame:
     """A model's layers as the measures see them. The index is what `layer=` takes."""
-    runner = Runner(data, Options(label, drop, preprocess, kind=kind, build=build))
-    (row,) = runner.rows(named([model]), {"layers": lambda each: each.probe.layers}).values()
+    inputs = Inputs(data, Options(label, drop, preprocess, kind=kind, build=build))
+    row = _run_here(named([model]), inputs, {CHECK: lambda each: each.probe.layers})
     for each in (*row.others, *row.notes):
         if each.__cause__:
             raise each.__cause__
         warnings.warn(each, stacklevel=2)
-    return pd.DataFrame(row.values["layers"], columns=Layer._fields).rename_axis("layer")
+    return pd.DataFrame(row.value[CHECK], columns=Layer._fields).rename_axis("layer")
 
 
 def estimate(
@@ -128,9 +130,10 @@ def estimate(
     The other arguments are those of `evaluate`.
     """
     options = Options(label, drop, preprocess, divide_by, kind, build, seed)
-    runner = Runner(data, options, validation, unlabelled)
-    folds = folds_for(runner.data, data, label, cv, groups)
-    table = verdict_on(runner, named(models), folds, _metric(metric, balanced), positive).table()
+    inputs = Inputs(data, options, validation, unlabelled)
+    folds = folds_for(inputs.data, data, label, cv, groups)
+    metric = metric_name(metric, balanced)
+    table = verdict_on(named(models), inputs, folds, metric, positive, None, Execution()).table()
     _warn(table.attrs["warnings"])
     return table
 
@@ -167,9 +170,11 @@ class Audit:
         if unlabelled is None:
             raise PgdlError("an Audit needs unlabelled examples. Without any, use `estimate`.")
         options = Options(label, drop, preprocess, divide_by, kind, build, seed)
-        runner = Runner(data, options, validation, unlabelled)
-        folds, metric = folds_for(runner.data, data, label, cv, groups), _metric(metric, balanced)
-        self._start(verdict_on(runner, named(models), folds, metric, positive, _path(sheet)))
+        inputs = Inputs(data, options, validation, unlabelled)
+        folds = folds_for(inputs.data, data, label, cv, groups)
+        metric = metric_name(metric, balanced)
+        path = _path(sheet)
+        self._start(verdict_on(named(models), inputs, folds, metric, positive, path, Execution()))
 
     @classmethod
     def from_predictions(
@@ -195,9 +200,8 @@ class Audit:
         )
         chosen = metric_of(metric, positive, classes)
         labelling = Labelling(votes, classes, pool, chosen, _path(sheet), checked_seed(seed))
-        audit = cls.__new__(cls)
-        audit._start(Verdict({name: Row() for name in names}, names, classes, chosen, labelling))
-        return audit
+        rows = {name: Result({}) for name in names}
+        return audit_of(Verdict(rows, names, classes, chosen, labelling))
 
     @property
     def classes(self) -> list[Any]:
@@ -230,9 +234,20 @@ class Audit:
         write_page(Path(path), self.table(), self._labelling, self._verdict.names)
 
     def _start(self, verdict: Verdict) -> None:
-        assert verdict.labelling
-        self._verdict, self._labelling, self._said = verdict, verdict.labelling, set[str]()
+        self._verdict = verdict
+        self._said: set[str] = set()
         self.table()  # for its warnings, before anyone spends time on labels
+
+    @property
+    def _labelling(self) -> Labelling:
+        assert self._verdict.labelling
+        return self._verdict.labelling
+
+
+def audit_of(verdict: Verdict) -> Audit:
+    audit = Audit.__new__(Audit)
+    audit._start(verdict)
+    return audit
 
 
 class Estimator:
@@ -258,8 +273,8 @@ class Estimator:
     ) -> None:
         if isinstance(preprocess, Mapping):
             raise PgdlError("an Estimator's models have no names. Give it a single preprocess.")
-        self._runner = Runner(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
-        self._folds = folds_for(self._runner.data, data, label, cv, groups)
+        self._inputs = Inputs(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
+        self._folds = folds_for(self._inputs.data, data, label, cv, groups)
         self._balanced, self._calls, self._said = balanced, 0, set[str]()
         if (groups is None and not isinstance(self._folds.cv, list)) or not self._folds.cv:
             self._require_stand_ins()
@@ -283,7 +298,7 @@ class Estimator:
 
     def _require_stand_ins(self) -> None:
         try:
-            require_stand_ins(self._runner.data, self._folds, self._runner.options.seed)
+            require_stand_ins(self._inputs.data, self._folds, self._inputs.options.seed)
         except CannotTell as reason:
             raise PgdlError(
                 f"{reason} For a scikit-learn object, give a splitter as cv=."
@@ -291,10 +306,11 @@ class Estimator:
 
     def _estimates(self, model: Any) -> dict[str, float]:
         self._calls += 1
-        jobs: dict[str, Any] = {ESTIMATE: functools.partial(estimate_of, self._folds)}
-        if self._calls in (1, GROWN):
-            jobs = {EXAMINED: functools.partial(examine, is_young=self._calls < GROWN), **jobs}
-        (row,) = self._runner.rows({"model": model}, jobs).values()
+        is_examined = self._calls in (1, GROWN)
+        check = functools.partial(examine, is_young=self._calls < GROWN)
+        estimate = functools.partial(estimate_of, self._folds)
+        jobs = {CHECK: check if is_examined else lambda _: None, ESTIMATE: estimate}
+        row = _run_here({"model": model}, self._inputs, jobs)
         values = 0.0, 0.0
         for note in (*row.others, *row.notes):
             if isinstance(note, Diverged):  # such a run should lose, and not end a search
@@ -306,7 +322,7 @@ class Estimator:
             if str(note) not in self._said:
                 self._said.add(str(note))
                 warnings.warn(note, stacklevel=3)
-        found = row.values.get(ESTIMATE)
+        found = row.value.get(ESTIMATE)
         values = (float(found.plain.value), float(found.balanced.value)) if found else values
         return dict(zip(("estimated_accuracy", "estimated_balanced_accuracy"), values, strict=True))
 
@@ -329,9 +345,9 @@ def compare(
     by: a column, such as the architecture, within whose groups everything is scored as well.
     loss: the column of training losses, which `partial_kendall` allows for.
     """
-    from pgdl.comparing.comparison import Comparison
-    from pgdl.comparing.exports import read_studies
-    from pgdl.comparing.roles import Asked
+    from pgdl.comparing.runs.exports import read_studies
+    from pgdl.comparing.runs.roles import Asked
+    from pgdl.comparing.statistics.comparison import Comparison
 
     grid = [*map(str.strip, hparams.split(","))] if isinstance(hparams, str) else [*hparams]
     names = [measures] if isinstance(measures, str) else [*measures]
@@ -348,10 +364,11 @@ def plot(table: pd.DataFrame, ax: Any = None) -> Any:
     return draw(table, ax)
 
 
-def _metric(name: str, balanced: bool) -> str:
-    if balanced and name not in ("accuracy", "balanced_accuracy"):
-        raise PgdlError(f"balanced and metric={name!r} each say what to choose by. Give one.")
-    return "balanced_accuracy" if balanced else name
+def _run_here(models: Mapping[Any, Any], inputs: Inputs, functions: Mapping[str, Any]) -> Result:
+    """Run some functions on a single model. The first is its check."""
+    ((subject,),) = subjects_of(models, inputs, Execution())
+    jobs = [subject.model_job(name, function) for name, function in functions.items()]
+    return ModelResults(jobs, inputs, Execution()).rows()[subject.name]
 
 
 def _path(sheet: str | PathLike[str] | None) -> Path | None:

@@ -10,15 +10,17 @@ import numpy as np
 import pandas as pd
 
 from pgdl.contract.errors import PgdlError
-from pgdl.models.diagnosis import EXAMINED, FAR_APART, UNKNOWN, examine
-from pgdl.models.model import Model
-from pgdl.predict.row import Failure, Row, warnings_for
-from pgdl.predict.runner import Runner, pass_on
-from pgdl.running.frozen import Plugins
-from pgdl.support.notes import note
-from pgdl_measures.entry import MAX_SEED
+from pgdl.measuring.inputs import InputFiles, Inputs
+from pgdl.measuring.measures import measure_jobs, seeds_from
+from pgdl.measuring.own_models import ModelResults, frameworks_for, pass_on, subjects_of
+from pgdl.measuring.subjects import CHECK
+from pgdl.models.diagnosis import FAR_APART, UNKNOWN, examine
+from pgdl.models.files.opening import named
+from pgdl.running.code import Plugins
+from pgdl.running.result import Result, warnings_for
+from pgdl.running.run import Execution, RunSettings
+from pgdl.support.notes import Failure
 from pgdl_measures.expression import names_in, parse
-from pgdl_measures.plugins import load_plugins
 
 INEXACT_WINNER = (
     "winner follows the contest's order of examples only on a task's own `data`. This dataset is "
@@ -26,47 +28,65 @@ INEXACT_WINNER = (
 )
 
 
-def ranking(
-    runner: Runner,
-    models: Mapping[Any, Any],
+def rank_files(
+    paths: Sequence[Path],
+    files: InputFiles,
     texts: list[str],
     plugins: Sequence[Path],
     repeats: int,
+    settings: RunSettings,
 ) -> pd.DataFrame:
-    """With the smallest first measure on top, and any dead or unmeasured model last."""
+    """Rank saved models, on workers and with the cache."""
+    with settings.execution(frameworks=frameworks_for(paths, files)) as execution:
+        return ranking(named(paths), Inputs.from_files(files), texts, plugins, repeats, execution)
+
+
+def ranking(
+    models: Mapping[Any, Any],
+    inputs: Inputs,
+    texts: list[str],
+    plugins: Sequence[Path],
+    repeats: int,
+    execution: Execution,
+) -> pd.DataFrame:
+    """Return a row for each model: the smallest first measure on top, and any dead model last."""
     if not texts or repeats < 1:
         raise PgdlError("give at least one measure, and at least one repeat.")
-    code = Plugins(plugins)
-    keys = {text: f"{parse(text).text} {code.digest(text)}" for text in texts}
-    jobs = {key: functools.partial(_value, text, plugins) for text, key in keys.items()}
+    code = Plugins(plugins, execution.code_folder)
+    seeds = seeds_from(inputs.options.seed, repeats)
+    subjects = subjects_of(models, inputs, execution, seeds)
+    check = functools.partial(examine, is_for_measures=True)
+    jobs = [subject.model_job(CHECK, check, "for measures") for subject in subjects[0]]
     # With the seeds on the outside, each sample is drawn once for all the models.
-    seeds = ((runner.options.seed + repeat) % (MAX_SEED + 1) for repeat in range(1, repeats))
-    rows = runner.rows(models, {EXAMINED: functools.partial(examine, is_for_measures=True), **jobs})
+    jobs += [job for each in subjects for job in measure_jobs(each, texts, code, seeds[0])]
+    results = ModelResults(jobs, inputs, execution)
+    rows = results.rows()
     pass_on(rows)
-    alive = {name: models[name] for name in rows if rows[name].values.keys() & jobs.keys()}
-    turns = [rows, *(runner.rows(alive, jobs, seed) for seed in seeds)]
-    runs = {
+    _note_inexact_winner(rows, inputs, texts)
+
+    # For each measure, a row for each seed and a column for each model.
+    values = {
         text: pd.DataFrame(
-            [{n: r.values.get(key) for n, r in turn.items()} for turn in turns], dtype=float
+            [[results.of(name, text, seed).value for name in rows] for seed in seeds], dtype=float
         )
-        for text, key in keys.items()
+        for text in texts
     }
-    runs = {text: each.set_axis(range(len(rows)), axis=1) for text, each in runs.items()}
-    health = [row.values.get(EXAMINED, UNKNOWN) for row in rows.values()]
-    table = pd.DataFrame({text: each.mean() for text, each in runs.items()})
+    health = [row.value.get(CHECK, UNKNOWN) for row in rows.values()]
+    table = pd.DataFrame({text: each.mean() for text, each in values.items()})
     is_last = table.isna().all(axis=1) | np.array([each.is_dead for each in health])
-    order = np.lexsort([table[texts[0]].fillna(np.inf), is_last])
+    order = np.lexsort([table.iloc[:, 0].fillna(np.inf), is_last])
     table["train_accuracy"] = [each.accuracy for each in health]
     table = table.iloc[order]
     names = [list(rows)[at] for at in order]
     if repeats > 1:
-        table = table.assign(**{f"{text}_sd": each.std() for text, each in runs.items()})
-        first = runs[texts[0]]
+        table = table.assign(**{f"{text}_sd": each.std() for text, each in values.items()})
+        first = next(iter(values.values()))
         pairs = zip(order, order[1:], names[1:], strict=False)
         table["tied_with"] = [*(n if _is_tied(first[a], first[b]) else "" for a, b, n in pairs), ""]
     if any(row.notes for row in rows.values()):
         table["note"] = [rows[name].text() for name in names]
     table.attrs = {
+        "measures": list(values),
         "warnings": list(_warnings(rows, texts)),
         "has_failed": any(row.has(Failure) for row in rows.values()),
         "as_given": np.lexsort([order, is_last.iloc[order]]).tolist(),
@@ -74,30 +94,30 @@ def ranking(
     return table.set_axis(pd.Index(names, name="model", tupleize_cols=False))
 
 
-def _value(text: str, plugins: Sequence[Path], model: Model) -> float:
-    load_plugins(plugins)
-    value = parse(text).value(model.probe)
-    if "winner" in names_in(text) and model.given.is_from_task and not model.probe.head(1):
-        note(INEXACT_WINNER)
-    return value
+def _note_inexact_winner(rows: Mapping[Any, Result], inputs: Inputs, texts: list[str]) -> None:
+    if inputs.data.is_from_task and any("winner" in names_in(text) for text in texts):
+        for name, row in rows.items():
+            if inputs.options.preparation(name).preprocess or not inputs.data.has_stored_order:
+                row.notes.append(UserWarning(INEXACT_WINNER))
 
 
 def _is_tied(first: pd.Series, second: pd.Series) -> bool:
-    """Whether a paired t-test over the seeds fails to tell two models apart, at 5%."""
+    """Return whether a paired t-test over the seeds fails to tell two models apart, at 5%."""
     from scipy.stats import ttest_rel
 
     with warnings.catch_warnings(action="ignore"):  # of differences that never vary
         return bool((first == second).all() or ttest_rel(first, second).pvalue >= 0.05)
 
 
-def _warnings(rows: Mapping[Any, Row], texts: list[str]) -> Iterator[str]:
+def _warnings(rows: Mapping[Any, Result], texts: list[str]) -> Iterator[str]:
     for text in texts:
         yield from parse(text).notes
     yield from warnings_for(rows)
-    health = {name: row.values[EXAMINED] for name, row in rows.items() if EXAMINED in row.values}
+    health = {name: row.value[CHECK] for name, row in rows.items() if CHECK in row.value}
     alive = {name: each.accuracy for name, each in health.items() if not each.is_dead}
     if alive and np.ptp(list(alive.values())) > FAR_APART:
-        low, high = min(alive, key=alive.__getitem__), max(alive, key=alive.__getitem__)
+        low = min(alive, key=alive.__getitem__)
+        high = max(alive, key=alive.__getitem__)
         yield (
             f"training accuracies are far apart ({low}: {alive[low]:.1%}, {high}: "
             f"{alive[high]:.1%}). The measures predict the gap, not the test accuracy, so the "

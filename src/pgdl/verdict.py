@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,18 +16,28 @@ from pgdl.audit.sheet import Sheet
 from pgdl.audit.validation import are_copies, validation_of
 from pgdl.contract.errors import PgdlError
 from pgdl.estimating.checks import difference
-from pgdl.estimating.cross_validation import Folds
+from pgdl.estimating.cross_validation import Folds, folds_for
 from pgdl.estimating.evidence import ESTIMATE, estimate_of
 from pgdl.estimating.result import CannotTell
-from pgdl.models.diagnosis import EXAMINED, examine, note_imbalance
-from pgdl.predict.row import NoValue, Row
-from pgdl.predict.runner import GUESSES, Runner, pass_on
+from pgdl.measuring.inputs import InputFiles, Inputs
+from pgdl.measuring.own_models import (
+    PREDICTIONS,
+    ModelResults,
+    frameworks_for,
+    pass_on,
+    subjects_of,
+)
+from pgdl.measuring.subjects import CHECK
+from pgdl.models.diagnosis import examine, note_imbalance
+from pgdl.models.files.opening import named
 from pgdl.report.table import from_labels, from_training
-from pgdl.support.notes import Heard, listening
+from pgdl.running.result import Result
+from pgdl.running.run import Execution, RunSettings
+from pgdl.support.notes import NoValue, recording_warnings
 
 
 class Verdict(NamedTuple):
-    rows: Mapping[Any, Row]
+    rows: Mapping[Any, Result]
     names: list[Any]  # of the models that have guesses for the new examples
     classes: list[Any]
     metric: Metric
@@ -44,50 +54,73 @@ class Verdict(NamedTuple):
         return from_training(self.rows, self.metric, title)
 
 
+def verdict_on_files(
+    paths: Sequence[Path],
+    files: InputFiles,
+    metric: str,
+    positive: Any,
+    sheet: Path | None,
+    settings: RunSettings,
+) -> Verdict:
+    """Judge saved models, on workers and with the cache."""
+    with settings.execution(frameworks=frameworks_for(paths, files)) as execution:
+        inputs = Inputs.from_files(files)
+        folds = folds_for(inputs.data, None, None, cv=True, groups=None)
+        return verdict_on(named(paths), inputs, folds, metric, positive, sheet, execution)
+
+
 def verdict_on(
-    runner: Runner,
     models: Mapping[Any, Any],
+    inputs: Inputs,
     folds: Folds,
     metric: str,
     positive: Any,
-    sheet: Path | None = None,
+    sheet: Path | None,
+    execution: Execution,
 ) -> Verdict:
-    data, pool, seed, shared = runner.data, runner.pool, runner.options.seed, Row()
-    runner.require_known(models)
+    data = inputs.data
+    pool = inputs.pool
+    seed = inputs.options.seed
+    shared = Result()  # the notes that are about every model
+    (subjects,) = subjects_of(models, inputs, execution)
     if sheet and any(
         each.folder and sheet.resolve().is_relative_to(each.folder)
-        for each in (data, *runner.new_sets)
+        for each in (data, *inputs.new_sets)
     ):
         raise PgdlError(f"{sheet}: is among the images, which its picture would join. Move it.")
     validation, classes = None, data.labels.classes
     if sheet:
         Sheet(sheet).read()  # so that its faults show before the models have run
-    with listening(Heard(shared.notes, shared.others)):
-        if runner.validation:
-            validation, classes = validation_of(runner.validation, data)
-            if pool and (how := difference(data, pool, seed, runner.validation)):
+    with recording_warnings(shared.notes, shared.others):
+        if inputs.validation:
+            validation, classes = validation_of(inputs.validation, data)
+            if pool and (how := difference(data, pool, seed, inputs.validation)):
                 raise PgdlError(
                     f"the validation set and the unlabelled examples plainly differ {how}. Give "
                     "only the one that is like the data to come."
                 )
         if (chosen := metric_of(metric, positive, classes)) == Metric():
             note_imbalance(data.labels.codes)
-    jobs: dict[str, Any] = {EXAMINED: examine}
-    if runner.new_sets and (how := difference(data, runner.new_sets[0], seed)):
+    jobs = [subject.model_job(CHECK, examine) for subject in subjects]
+    if inputs.new_sets and (how := difference(data, inputs.new_sets[0], seed)):
         reason = f"the new examples are plainly unlike the training set {how}."
         cure = "Check that both are prepared alike, and that no column is an id or a date."
         shared.notes.append(NoValue(str(CannotTell(reason, cure))))
     else:
-        jobs[ESTIMATE] = functools.partial(estimate_of, folds)
-    rows = runner.rows(models, jobs)
-    names, labelling = [name for name, row in rows.items() if GUESSES in row.values], None
+        estimate = functools.partial(estimate_of, folds)
+        jobs += [subject.model_job(ESTIMATE, estimate, folds) for subject in subjects]
+    if inputs.new_sets:
+        jobs += [subject.predictions_job() for subject in subjects]
+    rows = ModelResults(jobs, inputs, execution).rows()
+    names = [name for name, row in rows.items() if PREDICTIONS in row.value]
+    labelling = None
     pass_on(rows)
-    if runner.new_sets:
+    if inputs.new_sets:
         if not names:
             raise PgdlError(
                 f"no model could be run on the new examples: {next(iter(rows.values())).text()}"
             )
-        guesses = np.array([rows[name].values.pop(GUESSES) for name in names])
+        guesses = np.array([rows[name].value.pop(PREDICTIONS) for name in names])
         votes = Votes(np.where(guesses < len(classes), guesses, -1), len(classes))
         labelling = Labelling(votes, classes, pool, chosen, sheet, seed, validation)
         if pool and labelling.allow_for(lambda: are_copies(pool.ids(), Counter(data.ids()))):
@@ -96,5 +129,5 @@ def verdict_on(
             )
             shared.notes.append(UserWarning(text))
     for row in rows.values():
-        row.add(shared)
+        row.add_notes(shared)
     return Verdict(rows, names, classes, chosen, labelling)

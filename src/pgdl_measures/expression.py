@@ -1,13 +1,12 @@
 """One string names a measure: `dbi(layer=-3) * mixup`. It is parsed, never evaluated as code."""
 
 import ast
-import functools
 import math
 import operator
 from typing import Any, Callable, Dict, List, NamedTuple, Set, Tuple
 
 from .errors import MeasureError
-from .registry import KIT_MEASURES, find
+from .registry import KIT_MEASURES, Measure, find
 
 MAX_LENGTH = 1000
 _OPERATORS: Dict[type, Tuple[str, Callable[[float, float], float]]] = {
@@ -26,8 +25,7 @@ class Expression(NamedTuple):
     signed: bool = False
     notes: Tuple[str, ...] = ()
     is_compound: bool = False
-    slow_parts: Tuple[str, ...] = ()  # the calls in it that have groundwork
-    groundwork: Any = None  # of such a call, as a function of a probe
+    calls: Tuple[Tuple[Measure, Dict[str, Any]], ...] = ()  # its measures, with their options
 
     def operand(self) -> str:
         return f"({self.text})" if self.is_compound else self.text
@@ -74,7 +72,7 @@ def _expression(node: ast.AST) -> Expression:
             True,
             inner.notes,
             True,
-            inner.slow_parts,
+            inner.calls,
         )
     number = _literal(node)
     if type(number) not in (int, float) or not math.isfinite(number):
@@ -104,8 +102,7 @@ def _call(name: str, keywords: List[ast.keyword]) -> Expression:
         lambda probe: probe.remember(text, lambda: entry.value(probe, options)),
         entry.signed,
         notes,
-        slow_parts=(text,) if entry.groundwork else (),
-        groundwork=entry.groundwork and functools.partial(entry.groundwork, **options),
+        calls=((entry, options),),
     )
 
 
@@ -135,7 +132,7 @@ def _arithmetic(left: Expression, kind: type, right: Expression) -> Expression:
         left.signed or right.signed or symbol == "-",
         notes,
         True,
-        left.slow_parts + right.slow_parts,
+        left.calls + right.calls,
     )
 
 

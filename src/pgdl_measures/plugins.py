@@ -24,10 +24,12 @@ class Needs(NamedTuple):
     files: Dict[str, Path]  # the user's own, by the names that they would have beside it
     homes: Dict[str, str]  # the folder of each of the user's top-level modules
     outside: Set[Path]  # installed modules, and data that it reads from where it lies
+    variables: Set[str]  # those of the environment that it names
 
 
 def needs_of(program: Path) -> Needs:
-    needs, pending = Needs({}, {}, set()), [(program.name, program)]
+    needs = Needs({}, {}, set(), set())
+    pending = [(program.name, program)]
     while pending:
         name, path = pending.pop()
         if name in needs.files:
@@ -35,6 +37,7 @@ def needs_of(program: Path) -> Needs:
         needs.files[name] = path
         nodes = _nodes(path.read_bytes()) if path.suffix == ".py" else []
         texts = _texts(nodes)  # a data file is known by its name in the source
+        needs.variables.update(set(texts) & set(os.environ))
         beside = list(_files_named(texts, path.parent))
         named = (text for text in texts if "." in text and os.path.isfile(text))
         needs.outside.update(

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple, Union
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple, Union
 
 from .errors import MeasureError, NotApplicable, nearest
 
@@ -19,20 +19,13 @@ SHARE = Between(0, 1)
 _NEEDS = (None, "images", "initial_weights")
 
 
-class Groundwork(NamedTuple):
-    """What a measure does once for a task, as rounds that a run can show and resume."""
-
-    most_rounds: int
-    rounds: Iterator[Any]  # the last gives what was made, and the others None
-
-
 class Measure(NamedTuple):
     name: str
     function: Function
     needs: Optional[str]
     signed: bool
     limits: Dict[str, Limit]
-    groundwork: Optional[Callable[..., Groundwork]] = None
+    slow: bool = False  # if so, a comparison runs it only when it is named
 
     def defaults(self) -> Dict[str, Any]:
         options = list(inspect.signature(self.function).parameters.values())[1:]
@@ -105,7 +98,7 @@ def measure(
     needs: Optional[str] = None,
     signed: bool = False,
     limits: Optional[Dict[str, Limit]] = None,
-    groundwork: Optional[Callable[..., Groundwork]] = None,
+    slow: bool = False,
 ) -> Any:
     """Register `f(probe, *, options) -> float` under its name. Larger means a larger gap.
 
@@ -114,7 +107,7 @@ def measure(
     """
 
     def register(function: Function) -> Function:
-        entry = Measure(function.__name__, function, needs, signed, limits or {}, groundwork)
+        entry = Measure(function.__name__, function, needs, signed, limits or {}, slow)
         if needs not in _NEEDS:
             raise MeasureError(f"{entry.name}: needs must be one of {_NEEDS}, not {needs!r}.")
         if any(default is inspect.Parameter.empty for default in entry.defaults().values()):
@@ -137,5 +130,4 @@ def find(name: str) -> Measure:
 
 
 def quick_measures() -> List[str]:
-    """The names of those that need no groundwork."""
-    return [name for name, each in MEASURES.items() if not each.groundwork]
+    return [name for name, each in MEASURES.items() if not each.slow]

@@ -109,11 +109,11 @@ def test_a_broken_model_fails_the_comparison_aloud(root, here):
 
 
 @pytest.mark.slow
-def test_a_model_that_cannot_be_pictured_is_named(root, here):
+def test_a_broken_model_with_an_extreme_gap_does_not_cost_the_report(root, here):
     folder = root / "input_data/tiny/model_7"
     shutil.copy(folder / "weights_init.hdf5", folder / "weights.hdf5")  # all zeros
     run = pgdl("compare", root, "--measure", "path_norm", "--workers", 0, "--out", "out")
-    assert "no model pictures. model_7: the layer's output or the logits are constant" in run.text
+    assert "model_7: train accuracy is 50.0%" in run.text
     assert (here / "out/report.html").exists()
 
 

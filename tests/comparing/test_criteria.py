@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pgdl
-from pgdl.comparing.intervals import Retrainings, interval
+from pgdl.comparing.statistics.intervals import Retrainings, interval
 from pgdl.contract.cmi import Grid
 
 CELLS = np.array(list(itertools.product(*map(range, (2, 2, 2, 2, 3)))))

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy.stats import kendalltau
 
 from pgdl import cmi
-from pgdl.comparing import figures
+from pgdl.comparing.report import figures
 
 ODD_NAME = r"[a]_b & 50% \x $é τ^2~ ‖W‖₂ 模型 #<{"
 

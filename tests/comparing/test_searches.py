@@ -8,10 +8,10 @@ import pytest
 from scipy.stats import kendalltau
 
 import pgdl
-from pgdl.comparing import kendall
-from pgdl.comparing.intervals import best_of
-from pgdl.comparing.partial import Controls
-from pgdl.comparing.sweeps import variants
+from pgdl.comparing.statistics import kendall
+from pgdl.comparing.statistics.intervals import best_of
+from pgdl.comparing.statistics.partial import Controls
+from pgdl.comparing.statistics.sweeps import variants
 from pgdl.contract.cmi import Grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -9,6 +9,7 @@ from helpers import KIT, dense_net, pgdl, python, read, write_entry
 
 from pgdl.contract.shards import write_shards
 from pgdl.contract.weights import write_weights
+from pgdl.running.cache import cache_folder
 from pgdl.support.archives import write_zip
 
 PLUGIN = """
@@ -28,7 +29,8 @@ def score(root, *arguments):
 def test_a_run_writes_its_files_and_prints_its_table(root, here):
     run = score(root, "--measure", "frobenius_over_margin + vc_dimension", "--seed", 4)
     assert run.code == 0
-    assert ["task", "models", "score", "chance", "seconds"] in map(str.split, run.text.splitlines())
+    columns = ["task", "models", "score", "chance", "seconds", "budget"]
+    assert columns in map(str.split, run.text.splitlines())
     assert "On tiny this is no better than chance. Try the measure `estimated_gap`" in run.text
     record = read(here / "out/run.json")
     assert record["measure"] == "frobenius_over_margin(samples=2000) + vc_dimension"
@@ -110,7 +112,7 @@ def test_the_cache_serves_only_what_is_unchanged(root, here):
     (here / "mine.py").write_text(PLUGIN.replace("factor *", "-factor *"))
     assert computed() == 8
     assert read(here / "out/tiny.predict")["model_3"] == -9
-    for saved in here.glob("out/.cache/*"):
+    for saved in cache_folder().iterdir():
         saved.write_text("{")
     assert computed() == 8
 
@@ -122,6 +124,14 @@ def test_cached_seconds_count_against_the_budget(root, here):
     assert run.code == 1
     assert "EXCEEDED" in run.text
     assert list(read(here / "out/tiny.predict").values()) == [0] + ["EXCEEDED"] * 7
+
+
+def test_without_a_flag_the_budget_is_only_reported(root, here, monkeypatch):
+    monkeypatch.setattr("pgdl.cli.entrant.SECONDS_PER_MODEL", 1e-6)
+    run = score(root, "--submission", write_entry(here / "entry"))
+    assert run.code == 0
+    assert "--budget enforces a limit" in run.text
+    assert read(here / "out/scores.json")["task_average_score"] == pytest.approx(100)
 
 
 def test_a_zip_is_a_submission_but_stays_in_its_folder(root, here):
@@ -149,6 +159,7 @@ def test_pack_proves_the_zip_that_holds_the_resolved_measure_and_its_plugin(here
     run = pgdl("pack", "--plugin", "mine.py", "--measure", "logged(factor=3)")
     assert "it gives 30 for" in run.text
     archive = zipfile.ZipFile(here / "dist/submission.zip")
+    assert f"it holds {len(archive.namelist())} files" in run.text
     config = {"version": 1, "measure": "logged(factor=3.0)", "seed": 0, "plugins": ["mine.py"]}
     assert json.loads(archive.read("config.json")) == config
     assert archive.read("complexity.py") == (KIT / "complexity.py").read_bytes()

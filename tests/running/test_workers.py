@@ -9,10 +9,12 @@ import sys
 from unittest import mock
 
 import pytest
-from helpers import pgdl, read, wait_for, write_entry
+from helpers import fake_gpus, pgdl, read, wait_for, write_entry
 
+from pgdl.running.jobs import Job
 from pgdl.running.machine import Cores, core_count, core_shares
 from pgdl.running.pool import Pool
+from pgdl.running.run import Execution, run
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +45,7 @@ def watched(root, here):
         "--submission",
         str(write_entry(here / "entry", WATCHED, header)),
     ]
-    assert pgdl(*command, "--workers", 0, "--out", "alone").code == 0
+    assert pgdl(*command, "--workers", 0, "--out", "alone", "--no-cache").code == 0
     for call in here.glob("calls/*"):
         call.unlink()
     (here / "hold").touch()
@@ -142,7 +144,9 @@ def test_cores_are_shared_among_the_jobs_that_run_on_them():
 @pytest.mark.parametrize("workers", [1, 2])
 def test_dask_workers_on_one_machine_share_its_gpus_and_cores(here, monkeypatch, workers):
     distributed = pytest.importorskip("distributed")
+    fake_gpus(here.parent / f"{here.name}-tools", monkeypatch, ["A", "B"])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "71,72")
+    monkeypatch.setattr("pgdl.running.machine.thread_limit", lambda: None)  # the nanny sets one
     script = f"touch {here}/$PPID; until [ $(ls {here} | wc -l) = {workers} ]; do sleep 0.1; done"
     script += "; echo $CUDA_VISIBLE_DEVICES $OMP_NUM_THREADS $OPENBLAS_NUM_THREADS $MKL_NUM_THREADS"
     job = functools.partial(subprocess.check_output, script, shell=True, text=True)
@@ -150,10 +154,9 @@ def test_dask_workers_on_one_machine_share_its_gpus_and_cores(here, monkeypatch,
     with (
         mock.patch.dict(os.environ),  # which a nanny changes
         distributed.LocalCluster(n_workers=workers, **local) as cluster,
-        Pool(timeout=60, scheduler=cluster.scheduler_address) as pool,
+        Pool(timeout=60, scheduler=cluster.scheduler_address, frameworks=["torch"]) as pool,
     ):
-        found = sorted(
-            outcome.result.split() for _, outcome in pool.run(enumerate([job] * workers))
-        )
+        results = run([Job(number, job) for number in range(workers)], Execution(pool), "")
+        found = sorted(result.value.split() for _, result in results)
     share = str(max(1, core_count() // workers))
     assert found == [[gpu, share, share, share] for gpu in ("71", "72")[:workers]]

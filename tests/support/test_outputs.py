@@ -79,28 +79,43 @@ def test_every_command_leaves_its_inputs_and_a_users_folder_as_they_were(root, h
 
 
 def test_a_run_removes_its_own_earlier_files_and_no_others(here):
-    with results_in(here, ["a.predict", "b.predict", "kept.csv"], []):
-        for name in ("a.predict", "b.predict", "kept.csv", "mine.predict"):
-            write_text(here / name, "1")
+    with results_in(here, ["a.predict", "b.predict", "kept.csv"], []) as results:
+        for name in ("a.predict", "b.predict", "kept.csv"):
+            write_text(results.folder / name, "1")
+    write_text(here / "mine.predict", "1")
     write_text(here / "b.predict", "edited")
     with results_in(here, ["c.predict"], ["*.predict"]):
-        assert {path.name for path in here.glob("[!.]*")} == {
-            "b.predict",
-            "kept.csv",
-            "mine.predict",
-        }
+        assert (here / "a.predict").exists()
+    assert {path.name for path in here.glob("[!.]*")} == {"b.predict", "kept.csv", "mine.predict"}
     with pytest.raises(PgdlError, match=r"holds b\.predict"), results_in(here, ["b.predict"], []):
         pass
 
 
+@pytest.mark.parametrize(
+    ("mishap", "left"),
+    [(lambda out: 1 / 0, "first"), (lambda out: write_text(out / "a.csv", "edited"), "edited")],
+)
+def test_a_run_that_fails_or_meets_an_edit_replaces_nothing(here, mishap, left):
+    def run(text, meanwhile):
+        with results_in(here, ["a.csv", "b.csv"], []) as results:
+            write_text(results.folder / "b.csv", text)
+            write_text(results.folder / "a.csv", text)
+            meanwhile(here)
+
+    run("first", lambda out: None)
+    with pytest.raises((ZeroDivisionError, PgdlError)):
+        run("second", mishap)
+    assert [(here / name).read_text() for name in ("a.csv", "b.csv")] == [left, "first"]
+
+
 @pytest.mark.parametrize("command", ["score", "compare"])
-def test_a_folder_of_an_earlier_release_is_taken_up(command, tiny_root, here):
+def test_a_folder_without_a_record_is_refused_and_left_whole(command, tiny_root, here):
     shutil.copytree(STORED / command, "out")
-    write_text(here / "out/svm.predict", "mine")
+    before = contents(here)
     run = pgdl(command, tiny_root, "--measure", "path_norm", *QUICK, "--out", "out")
-    assert run.code == 0, run.text
-    assert '"path_norm"' in (here / "out/run.json").read_text()
-    assert (here / "out/svm.predict").read_text() == "mine"
+    assert run.code == 1
+    assert "which the kit did not write" in run.text
+    assert contents(here) == before
 
 
 def test_a_replaced_file_keeps_its_mode_and_its_links(here):

@@ -42,6 +42,12 @@ class Findings(NamedTuple):
     lost: int  # labelled examples that have left the pool
 
 
+def metric_name(name: str, balanced: bool) -> str:
+    if balanced and name not in ("accuracy", "balanced_accuracy"):
+        raise PgdlError(f"balanced and metric={name!r} each say what to choose by. Give one.")
+    return "balanced_accuracy" if balanced else name
+
+
 def metric_of(name: str, positive: Any, classes: Sequence[Any]) -> Metric:
     if (key := name_key(str(name))) not in NAMES:
         raise PgdlError(f"no metric is named {name!r}. {suggestion(str(name), NAMES)}")

@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(entrant.score, entrant.pack, entrant.measures, entrant.check, entrant.init),
+    *(entrant.score, entrant.pack, entrant.measures, entrant.check, entrant.init, entrant.cache),
     *(engineer.estimate, engineer.audit, engineer.rank),
     *(researcher.compare, researcher.download, researcher.reproduce, host.bundle, host.rehearse),
 ):

@@ -1,7 +1,5 @@
 """The commands for choosing among one's own models."""
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -66,21 +64,25 @@ def estimate(
 ) -> None:
     """Estimate your models' test accuracy with few labels or none, the best on top."""
     from pgdl import api
+    from pgdl.audit.labelling import metric_name
+    from pgdl.cli import screen
+    from pgdl.measuring.inputs import InputFiles, Options
+    from pgdl.running.code import files_used_by
+    from pgdl.running.run import RunSettings
+    from pgdl.verdict import verdict_on_files
 
     if (ask or sheet) and not (sheet and unlabelled):
         raise PgdlError("to ask for labels, give both --unlabelled and --sheet labels.csv.")
-    inputs = [data, *models, unlabelled, validation, *options.code_files(build, preprocess)]
+    inputs = [data, *models, unlabelled, validation, *files_used_by(build, preprocess)]
     _require_outputs(sheet, ask, out, plot, inputs, has_page=bool(unlabelled))
-    how: Any = {"label": label, "drop": drop or (), "preprocess": preprocess, "kind": kind}
-    how |= {"divide_by": divide_by, "build": build, "seed": seed, "validation": validation}
-    how |= {"balanced": balanced, "metric": metric, "positive": positive}
-    with _running(models, data, workers, timeout, scheduler, no_cache):
-        audit = (
-            api.Audit(models, data, unlabelled=unlabelled, sheet=sheet, **how)
-            if unlabelled
-            else None
-        )
-        table = audit.table() if audit else api.estimate(models, data, **how)
+    how = Options(label, drop or (), preprocess, divide_by, kind, build, seed)
+    settings = RunSettings(workers, timeout, scheduler, is_cached=not no_cache)
+    with screen.warnings_shown():
+        files = InputFiles.of(data, how, validation, unlabelled)
+        metric = metric_name(metric, balanced)
+        verdict = verdict_on_files(models, files, metric, positive, sheet, settings)
+        audit = api.audit_of(verdict)
+    table = audit.table()
     _conclude(table, audit, sheet, ask, out, plot)
 
 
@@ -139,39 +141,32 @@ def rank(
     from pgdl import api
     from pgdl.cli import screen
     from pgdl.entrant.entries import named_entry
+    from pgdl.measuring.inputs import InputFiles, Options
+    from pgdl.rank import rank_files
+    from pgdl.running.code import files_used_by
+    from pgdl.running.run import RunSettings
     from pgdl.support.outputs import TABLES, require_output
     from pgdl.support.sheets import write_frame
 
-    require_output(
-        out, TABLES, [data, *models, *options.code_files(build, preprocess, *plugin or ())]
-    )
+    require_output(out, TABLES, [data, *models, *files_used_by(build, preprocess, *plugin or ())])
     entry = named_entry(measure[0] if measure else None, seed, plugin or [])
     texts = list(dict.fromkeys(measure or [entry.measure]))
     entry.expression()  # a typing mistake should not wait for TensorFlow
-    how: Any = {
-        "label": label,
-        "drop": drop or (),
-        "preprocess": preprocess,
-        "kind": kind,
-        "build": build,
-    }
     if show_layers:
+        how: Any = {"label": label, "drop": drop or (), "preprocess": preprocess, "kind": kind}
         for model in models:
             screen.say(str(model))
-            screen.frame(api.layers(model, data, **how).reset_index(), "")
+            screen.frame(api.layers(model, data, build=build, **how).reset_index(), "")
         return
-    how |= {
-        "divide_by": divide_by,
-        "seed": entry.seed,
-        "repeats": repeats,
-        "plugins": entry.plugins,
-    }
-    with _running(models, data, workers, timeout, scheduler, no_cache):
-        table = api.evaluate(models, data, texts, **how)
-    has_failed = table.attrs["has_failed"]
-    table = table.iloc[
-        sorted(range(len(table)), key=table.attrs["as_given"].__getitem__)
-    ].reset_index()
+    settings = RunSettings(workers, timeout, scheduler, is_cached=not no_cache)
+    with screen.warnings_shown():
+        files = InputFiles.of(
+            data, Options(label, drop or (), preprocess, divide_by, kind, build, entry.seed)
+        )
+        table = rank_files(models, files, texts, entry.plugins, repeats, settings)
+    screen.warn("warning", *table.attrs["warnings"])
+    has_failed = table.attrs["has_failed"] or table[table.attrs["measures"]].isna().all(axis=None)
+    table = table.reset_index()
     screen.frame(table.drop(columns="note", errors="ignore"), ".5g")
     if repeats > 1:
         screen.say("tied_with names the next model where the seeds cannot tell the two apart.")
@@ -180,31 +175,8 @@ def rank(
     )
     if out:
         write_frame(out, table)
-    if has_failed or table[texts].isna().all(axis=None):
+    if has_failed:
         raise Exit(1)
-
-
-@contextlib.contextmanager
-def _running(
-    models: list[Path],
-    data: Path,
-    workers: int | None,
-    timeout: float | None,
-    scheduler: str | None,
-    no_cache: bool,
-) -> Iterator[None]:
-    from pgdl.cli import screen
-    from pgdl.data.sources.files import is_task
-    from pgdl.models.files.opening import is_for_keras
-    from pgdl.predict.kept import cache_folder
-    from pgdl.predict.runner import on_workers
-    from pgdl.running.pool import Pool
-
-    pool = Pool(
-        workers, timeout, scheduler, tensorflow=any(map(is_for_keras, models)) or is_task(data)
-    )
-    with pool, screen.warnings_shown(), on_workers(pool, None if no_cache else cache_folder()):
-        yield
 
 
 def _require_outputs(

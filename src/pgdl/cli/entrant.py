@@ -10,9 +10,8 @@ from pgdl.cli import options
 from pgdl.contract.submission import SECONDS_PER_MODEL
 
 if TYPE_CHECKING:
-    from pgdl.contract.scoring import TaskScore
     from pgdl.entrant.entries import EntryFiles
-    from pgdl.running.runner import Measured
+    from pgdl.entrant.scoring_run import ScoredTask
 
 
 def score(
@@ -38,28 +37,24 @@ def score(
     """Measure every model, and print the competition's score."""
     from pgdl.cli import screen
     from pgdl.contract.tasks import find_tasks
-    from pgdl.entrant import entries, scoring_run
-    from pgdl.running.pool import Pool
+    from pgdl.entrant import entries
+    from pgdl.entrant.scoring_run import score_entry
+    from pgdl.running.run import RunSettings
     from pgdl.support import kit
 
-    root, pool = root or kit.SAMPLE_DATA, Pool(workers, timeout, scheduler)
-    name = submission.resolve().name if submission else "complexity.py"
+    root = root or kit.SAMPLE_DATA
+    settings = RunSettings(workers, timeout, scheduler, is_cached=not no_cache)
     with tempfile.TemporaryDirectory() as scratch:
-        chosen = entries.choose(submission, measure, seed, plugin or [], Path(scratch), (out, root))
+        entry = entries.choose(submission, measure, seed, plugin or [], Path(scratch), (out, root))
         tasks = find_tasks(root, task)
-        with (
-            scoring_run.results_folder(out, tasks, chosen.inputs()),
-            screen.running(pool, out, not no_cache, limit=limit, budget=budget) as runner,
-        ):
-            _announce(chosen, name)
-            results, scores = scoring_run.run_entry(chosen, name, tasks, out, runner)
-    failed = screen.report_failures(results)
+        _announce(entry)
+        scored = score_entry(entry, tasks, out, settings, limit, budget)
     if limit:
-        _print_values(results)
+        _print_values(scored)
     else:
-        _print_scores(results, scores, chosen.entry.measure if chosen.entry else name)
+        _print_scores(scored, entry.entry.measure if entry.entry else entry.name)
         screen.say(f"wrote {out / 'scores.txt'}")
-    if failed or any(each.error for each in scores) or not any(r.values for r in results):
+    if any(each.has_failed() for each in scored):
         raise Exit(1)
 
 
@@ -85,8 +80,8 @@ def pack(
         chosen = entries.choose(submission, measure, seed, plugin or [], Path(scratch), skip=(out,))
         require_output(out, [".zip"], chosen.inputs())
         needs = needed_python(chosen.files, python)
-        _announce(chosen, str(submission or "complexity.py"))
-        if chosen.entry and chosen.entry.expression().slow_parts:
+        _announce(chosen)
+        if chosen.entry and any(each.slow for each, _ in chosen.entry.expression().calls):
             screen.say("its proof trains a generator from scratch, which takes some minutes")
         names, model, value = write_and_prove(chosen, out)
     screen.say(f"wrote {out} ({out.stat().st_size / 1000:.0f} kB)")
@@ -119,13 +114,13 @@ def check(
     """Find damaged or mismatched files in a folder of tasks."""
     from pgdl.cli import screen
     from pgdl.contract.tasks import find_tasks
-    from pgdl.running.pool import Pool
+    from pgdl.measuring.check import check_tasks
+    from pgdl.running.run import RunSettings
     from pgdl.support import kit
 
     tasks = find_tasks(root or kit.SAMPLE_DATA, task)
-    with screen.running(Pool(workers, scheduler=scheduler)) as runner:
-        found = [runner.check(each, full=not quick) for each in tasks]
-    counts = [len(each.failures()) + len(each.doubts) for each in found]
+    checked = check_tasks(tasks, RunSettings(workers, scheduler=scheduler), is_full=not quick)
+    counts = [len(each.failures()) + len(each.doubts) for each in checked]
     rows = [(t.name, len(t.models()), count) for t, count in zip(tasks, counts, strict=True)]
     screen.table(["task", "models", "problems"], rows)
     if any(counts):
@@ -146,62 +141,90 @@ def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     print("Edit my_measures.py, then run `pgdl score` and `pgdl pack` in that folder.")
 
 
-def _announce(chosen: "EntryFiles", name: str) -> None:
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Remove all that it holds.")] = False,
+) -> None:
+    """Show the cache of results that all commands share, or clear it."""
+    from pgdl.running.cache import LIMIT_VARIABLE, Cache, cache_folder, limit_in_bytes
+
+    kept = Cache(cache_folder())
+    if clear:
+        kept.shrink_to(0)
+    sizes = kept.sizes()
+    print(f"{kept.folder}: {len(sizes):,} results in {sum(sizes.values()) / 1e6:,.1f} MB")
+    print(f"The limit is {limit_in_bytes() / 1e9:g} GB. The variable {LIMIT_VARIABLE} changes it.")
+
+
+def _announce(entry: "EntryFiles") -> None:
     from pgdl.cli import screen
 
-    if chosen.entry is None:
-        screen.say(f"submission: {name}")
+    if entry.entry is None:
+        screen.say(f"submission: {entry.name}")
         return
-    expression = chosen.entry.expression()
-    screen.say(f"measure: {expression.text}, seed {chosen.entry.seed}")
-    screen.warn_some("warning", expression.notes)
+    expression = entry.entry.expression()
+    screen.say(f"measure: {expression.text}, seed {entry.entry.seed}")
+    screen.warn("warning", *expression.notes)
 
 
-def _print_values(results: "list[Measured]") -> None:
+def _print_values(scored: "list[ScoredTask]") -> None:
     from pgdl.cli import screen
 
     rows = [
-        (result.task.name, model, screen.number(v.value, ".6g") or "failed", f"{v.seconds:.1f}")
-        for result in results
-        for model, values in result.values.items()
-        for v in values.values()
+        (
+            task.checked.task.name,
+            model,
+            screen.number(r.value, ".6g") or "failed",
+            f"{r.seconds:.1f}",
+        )
+        for task in scored
+        for model, r in task.values.items()
     ]
     screen.table(["task", "model", "value", "seconds"], rows, text=(0, 1))
     screen.say("no score: --limit leaves models out")
 
 
-def _print_scores(results: "list[Measured]", scores: "list[TaskScore]", label: str) -> None:
+def _print_scores(scored: "list[ScoredTask]", label: str) -> None:
     from pgdl.cli import screen
     from pgdl.contract.errors import listing
-    from pgdl.contract.reference import read_reference
     from pgdl.contract.scoring import average
 
-    rows, weak = [], []
-    for result, each in zip(results, scores, strict=True):
-        task, findings, values, _ = result
-        if each.error and each.error not in findings.errors:
-            screen.warn("error", f"{task.name} scores 0: {each.error}")
-        notes = [note for note in each.notes if note not in findings.notes]
-        screen.warn_some("note", [f"{task.name}: {note}" for note in notes])
-        chance = None if each.error else read_reference(task.reference).grid().chance()
-        if chance is not None and each.score <= chance:
-            weak.append(task.name)
-        shown = "failed" if chance is None else f"{100 * chance:.2f}"
-        seconds = result.seconds()
-        allowed = f"{SECONDS_PER_MODEL * len(values):.0f}"
-        rows.append(
-            (task.name, len(values), f"{100 * each.score:.2f}", shown, f"{seconds:.1f}", allowed)
-        )
-    total = ("average", "", f"{average(scores):.2f}", "", "", "")
-    screen.table(["task", "models", "score", "chance", "seconds", "budget"], [*rows, total])
-    screen.say("Scores run from 0 to 100. A random measure beats `chance` one time in twenty.")
-    for result in results:
-        if (each_model := result.seconds() / max(1, len(result.values))) > SECONDS_PER_MODEL:
+    rows = []
+    at_chance = []
+    for checked, values, seconds, score in scored:
+        assert score
+        name = score.task
+        if score.error and score.error not in checked.errors:
+            screen.warn("error", f"{name} scores 0: {score.error}")
+        screen.warn("note", *(f"{name}: {n}" for n in score.notes if n not in checked.notes))
+        budget = SECONDS_PER_MODEL * len(values)
+        if seconds > budget:
             screen.warn(
                 "warning",
-                f"{result.task.name} took {each_model:.0f} s a model here. The contest allows "
+                f"{name} took {seconds / len(values):.0f} s a model here. The contest allows "
                 f"{SECONDS_PER_MODEL:g} s, and scores 0 beyond that. --budget enforces a limit.",
             )
-    if weak:
+        chance = (
+            checked.reference.grid().chance() if checked.reference and not score.error else None
+        )
+        if chance is not None and score.score <= chance:
+            at_chance.append(name)
+        level = "failed" if chance is None else f"{100 * chance:.2f}"
+        rows.append(
+            (
+                name,
+                len(values),
+                f"{100 * score.score:.2f}",
+                level,
+                f"{seconds:.1f}",
+                f"{budget:.0f}",
+            )
+        )
+    mean = average([task.score for task in scored if task.score])
+    total = ("average", "", f"{mean:.2f}", "", "", "")
+    screen.table(["task", "models", "score", "chance", "seconds", "budget"], [*rows, total])
+    screen.say("Scores run from 0 to 100. A random measure beats `chance` one time in twenty.")
+    if at_chance:
         other = "" if "estimated_gap" in label else "the measure `estimated_gap`, or "
-        screen.say(f"On {listing(weak)} this is no better than chance. Try {other}`pgdl compare`.")
+        screen.say(
+            f"On {listing(at_chance)} this is no better than chance. Try {other}`pgdl compare`."
+        )

@@ -30,11 +30,10 @@ def train(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Train a grid of networks into a task. Run it again to resume."""
-    import contextlib
-
     from pgdl.cli import screen
     from pgdl.contract.startup import start_tensorflow
     from pgdl.running.pool import Pool
+    from pgdl.running.run import Execution
     from pgdl.zoo.build import train_zoo
     from pgdl.zoo.recipe import read_recipe
 
@@ -43,12 +42,9 @@ def train(
         raise PgdlError(f"--data-dir {data_dir}: not a folder.")
     # One thread for each model, so that the weights do not depend on the number of workers.
     start_tensorflow(threads=1)
-    with (
-        Pool(workers, timeout, scheduler, threads=1) as pool,
-        contextlib.closing(screen.Screen()) as bars,
-    ):
-        zoo = train_zoo(recipe, out, data_dir, pool, bars.bar)
-    screen.warn_some("error", [f"{failure}. It was left out." for failure in zoo.failures])
+    with Pool(workers, timeout, scheduler, threads=1, frameworks=["tensorflow"]) as pool:
+        zoo = train_zoo(recipe, out, data_dir, Execution(pool))
+    screen.warn("error", *(f"{failure}. It was left out." for failure in zoo.failures))
     screen.say(f"trained for {zoo.seconds / 60:.1f} minutes, summed over the workers")
     _describe(zoo.task, zoo.test_size)
     if zoo.failures:
@@ -67,9 +63,6 @@ def import_models(
     divide_by: options.DivideBy = 1.0,
 ) -> None:
     """Turn trained Sequential models into a task, measuring their accuracies."""
-    import contextlib
-
-    from pgdl.cli import screen
     from pgdl.contract.startup import start_tensorflow
     from pgdl.zoo.build import task_in
     from pgdl.zoo.recipe import require_task_name
@@ -80,9 +73,7 @@ def import_models(
     start_tensorflow()
     from pgdl.zoo.importing import import_zoo
 
-    with contextlib.closing(screen.Screen()) as bars:
-        test_size = import_zoo(sheet, data, test, label, divide_by, task, bars.bar)
-    _describe(task, test_size)
+    _describe(task, import_zoo(sheet, data, test, label, divide_by, task))
 
 
 def bundle(
@@ -113,7 +104,8 @@ def bundle(
     from pgdl.contract.tasks import find_tasks
     from pgdl.hosting import bundle as bundles
     from pgdl.hosting.contest import PHASES, Contest, model_count
-    from pgdl.running.pool import Pool
+    from pgdl.measuring.check import check_tasks
+    from pgdl.running.run import RunSettings
     from pgdl.support.outputs import require_output
 
     day = start.date() if start else datetime.date.today()
@@ -125,9 +117,8 @@ def bundle(
         require_output(path, [".zip"], [task.folder for task in tasks])
         if path.exists() and not bundles.is_bundle(path):
             raise PgdlError(f"{path}: is there already, and is no bundle. Choose another --out.")
-    with screen.running(Pool(workers)) as runner:
-        if any([runner.check(task).failures() for task in tasks]):  # noqa: C419
-            raise PgdlError("no entry could be scored on these tasks, for the reasons above.")
+    if any(task.failures() for task in check_tasks(tasks, RunSettings(workers), is_full=False)):
+        raise PgdlError("no entry could be scored on these tasks, for the reasons above.")
     shared = bundles.shared_models(contest)
     if upload_final and len(shared) == model_count(contest.final):  # which is no accident
         screen.warn("warning", "the final phase is not hidden: all its models are also public.")
@@ -177,7 +168,6 @@ def rehearse(
     ] = None,
 ) -> None:
     """Run entries as the platform would. With no bundle, on the sample data."""
-    import contextlib
     import shutil
     import tempfile
 
@@ -185,6 +175,7 @@ def rehearse(
     from pgdl.hosting import rehearsal
     from pgdl.hosting.stage import open_bundle
     from pgdl.support.outputs import TABLES, require_output, require_writable
+    from pgdl.support.progress import Progress
     from pgdl.support.sheets import write_csv
 
     executable = shutil.which(python)
@@ -197,15 +188,17 @@ def rehearse(
         raise PgdlError(f"--shown {shown}: is not empty. Name a new folder.")
     if shown:
         require_writable(shown / "detailed_results.html")
-    with tempfile.TemporaryDirectory() as scratch, contextlib.closing(screen.Screen()) as bars:
+    with tempfile.TemporaryDirectory() as scratch:
         source, entries = _bundle_and_entries(zips, Path(scratch))
         stage = open_bundle(source, phase, Path(scratch))
         stage = stage._replace(time_limit=time_limit or stage.time_limit)
-        advance, results = bars.bar(stage.name, len(entries)), []
-        for number, entry in enumerate(entries, 1):
-            kept = shown and shown / f"{number}-{entry.stem}"
-            results.append(rehearsal.rehearse(stage, entry, str(Path(executable).absolute()), kept))
-            advance()
+        results = []
+        with Progress().bar(stage.name, len(entries)) as advance:
+            for number, entry in enumerate(entries, 1):
+                kept = shown and shown / f"{number}-{entry.stem}"
+                interpreter = str(Path(executable).absolute())
+                results.append(rehearsal.rehearse(stage, entry, interpreter, kept))
+                advance()
     sign = -1 if stage.is_descending else 1
     results.sort(key=lambda result: (result.score is None, sign * (result.score or 0)))
     for result in results:

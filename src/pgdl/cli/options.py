@@ -46,12 +46,3 @@ Preprocess = Annotated[
 Kind = Annotated[
     str | None, Option(metavar="images|sequences", help="What the inputs are, if either could be.")
 ]
-
-
-def code_files(*given: str | Path | None) -> list[Path]:
-    """Those that FILE.py:NAME or a plugin's path stands for, with the files that they read."""
-    from pgdl_measures.plugins import needs_of
-
-    files = (Path(each.rpartition(":")[0]) if isinstance(each, str) else each for each in given)
-    needs = [needs_of(file) for file in files if file and file.is_file()]
-    return [path for each in needs for path in (*each.files.values(), *each.outside)]

@@ -9,19 +9,16 @@ from pgdl.cli import options
 from pgdl.contract.errors import PgdlError
 
 if TYPE_CHECKING:
-    from pgdl.comparing.comparison import Comparison
-    from pgdl.comparing.plans import Plan
-    from pgdl.comparing.roles import Asked
-    from pgdl.contract.tasks import Task
-    from pgdl.predict.runner import Options
-    from pgdl.running.pool import Pool
-    from pgdl.running.runner import Runner
-    from pgdl.support.outputs import Results
+    from pgdl.comparing.statistics.comparison import Comparison
 
 OFFICIAL_URL = "https://storage.googleapis.com/gresearch/pgdl"
-MANY_RUNS = 1000  # from which even a log is told that there will be a wait
 _ON_A_GRID = "cmi", "cmi_sd", "cmi_low", "cmi_high", "diff_low", "diff_high", "kendall"
 _WITH_NO_GRID = "kendall", "kendall_low", "kendall_high", "partial_kendall", "partial_chance"
+PHASES = "public|development|final"
+ONLY_A_MINIATURE = (
+    "This is a miniature of the paper's SVHN task: small networks on 3,000 drawn digits. It shows "
+    "whether the measures fall in a similar order. It does not reproduce the published scores."
+)
 DataDir = Annotated[Path, Option(metavar="DIR", help="Where the real data is kept.")]
 Url = Annotated[str, Option(help="Where the archives are served.")]
 
@@ -71,12 +68,12 @@ def compare(
 ) -> None:
     """Compare measures on tasks, saved models or a table. By default, all but generated_gap."""
     from pgdl.cli import screen
-    from pgdl.comparing import outputs, plans
-    from pgdl.comparing.roles import Asked
+    from pgdl.comparing.compare import compare_models, compare_table, compare_tasks
+    from pgdl.comparing.plans import plan_of
+    from pgdl.comparing.runs.roles import Asked
     from pgdl.contract.tasks import find_tasks
     from pgdl.entrant.entries import current_entry
-    from pgdl.predict.runner import Options
-    from pgdl.running.pool import Pool
+    from pgdl.running.run import RunSettings
     from pgdl.support import kit
 
     of_models = data or test or build or preprocess or label or drop or kind or divide_by != 1
@@ -92,181 +89,92 @@ def compare(
     asked = Asked(gap or "gap", grid, measure or [], baseline, by, loss)
     if table and repeats > 1:
         raise PgdlError("--repeats measures the models again, which a --table cannot do.")
+    if models and not (data and test):
+        raise PgdlError("--models needs --data and --test, since it measures the gaps.")
+    settings = RunSettings(workers, timeout, scheduler, is_cached=not no_cache)
     if table:
-        _compare_table(table, asked, out)
-        return
-    entry = current_entry("winner", seed, plugin or [])
-    plan = plans.plan_of(entry, asked.measures, baseline, repeats)
-    screen.warn_some("warning", plan.notes())
-    pool, code = (
-        Pool(workers, timeout, scheduler),
-        options.code_files(build, preprocess, *entry.plugins),
-    )
-    if models:
-        if not (data and test):
-            raise PgdlError("--models needs --data and --test, since it measures the gaps.")
-        how = Options(label, drop or (), preprocess, divide_by, kind, build, entry.seed)
-        failed = _compare_models(models, (data, test), code, asked, how, plan, pool, out, no_cache)
+        outcome = compare_table(table, asked, out, settings)
     else:
-        tasks = find_tasks(root or kit.SAMPLE_DATA, task)
-        with (
-            outputs.results_folder(out, [*code, *(each.folder for each in tasks)]) as results,
-            screen.running(pool, out, not no_cache) as runner,
-        ):
-            comparison, failed = _compare_tasks(tasks, plan, runner, results, by)
-            _show(comparison, out)
-    if failed:
+        entry = current_entry("winner", seed, plugin or [])
+        plan = plan_of(entry, asked.measures, baseline, repeats)
+        screen.warn("warning", *plan.notes())
+        if models and data and test:
+            from pgdl.measuring.inputs import Options
+
+            how = Options(label, drop or (), preprocess, divide_by, kind, build, entry.seed)
+            with screen.warnings_shown():
+                outcome = compare_models(models, data, test, how, asked, plan, out, settings)
+        else:
+            tasks = find_tasks(root or kit.SAMPLE_DATA, task)
+            outcome = compare_tasks(tasks, plan, by, out, settings)
+    _show(outcome.comparison, out)
+    if outcome.has_failed:
         raise Exit(1)
 
 
 def download(
-    phase: Annotated[str, Argument(metavar="public|development|final")],
+    phase: Annotated[str, Argument(metavar=PHASES)],
     data: DataDir = Path("data"),
     url: Url = OFFICIAL_URL,
 ) -> None:
     """Download and unpack the real data of one phase: 8.8, 2.5 or 9.0 GB."""
-    print(f"the tasks are in {_download(phase, data, url)}")
+    from pgdl.reproducing.download import download as fetch
+    from pgdl.support.progress import Progress
+
+    print(f"the tasks are in {fetch(phase, data, url, Progress())}")
 
 
 def reproduce(
+    phase: Annotated[
+        str, Argument(metavar=f"[{PHASES}]", help="Its tasks are those of Table 1, 2 or 3.")
+    ] = "public",
+    sample: Annotated[
+        bool, Option("--sample", help="Use the sample's miniature of task 2, with no download.")
+    ] = False,
     data: DataDir = Path("data"),
     out: options.Out = Path("out/reproduce"),
     url: Url = OFFICIAL_URL,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    no_cache: options.NoCache = False,
 ) -> None:
-    """Download the public tasks, and rerun the paper's Table 1."""
-    import dataclasses
-
+    """Rerun a table of the winning paper, and print our scores beside the published ones."""
     from pgdl.cli import screen
-    from pgdl.comparing import outputs, paper
-    from pgdl.comparing.plans import plan_of
-    from pgdl.comparing.survey import works_for
-    from pgdl.contract.tasks import find_tasks
-    from pgdl.running.pool import Pool
-    from pgdl.support.sheets import write_frame
-    from pgdl_measures.entry import Entry
+    from pgdl.comparing.report.outputs import FILES
+    from pgdl.reproducing import paper
+    from pgdl.reproducing.download import download as fetch
+    from pgdl.reproducing.reproduce import reproduce_in_miniature, reproduce_table
+    from pgdl.running.run import RunSettings
+    from pgdl.support.progress import Progress
 
-    screen.say("This takes an 8.8 GB download, then hours on a GPU or days on a few CPU cores.")
-    screen.say("You can stop it at any time, and run it again to go on.")
-    root, plan = _download("public", data, url), plan_of(Entry(), list(paper.TABLE_1))
-    tasks = [task for name in paper.TASKS for task in find_tasks(root, name)]
-    with (
-        outputs.results_folder(out, [task.folder for task in tasks], "table1.csv") as results,
-        screen.running(Pool(workers, scheduler=scheduler), out) as runner,
-    ):
-        trial = dataclasses.replace(runner, limit=2).measure(tasks, *works_for(plan, runner.home))
-        seconds = sum(len(r.task.models()) * r.seconds() / max(1, len(r.values)) for r in trial)
+    settings = RunSettings(workers, scheduler=scheduler, is_cached=not no_cache)
+    if sample and phase != "public":
+        raise PgdlError(f"--sample is a miniature of a public task. Leave out {phase!r}.")
+    if sample:
+        rows, file, has_failed = reproduce_in_miniature(out, settings)
+        screen.frame(rows, ".1f")
         screen.say(
-            f"Estimate, from two models of each task: {seconds / 3600:.1f} hours of work, "
-            "shared among the workers."
+            f"low and high bound a 90% interval. The rank correlation of the two columns of scores "
+            f"is {paper.rank_correlation(rows):.2f} (Spearman).\n{ONLY_A_MINIATURE}"
         )
-        comparison, failed = _compare_tasks(tasks, plan, runner, results)
-        table = paper.side_by_side(comparison.summary)
-        write_frame(out / "table1.csv", table)
-    screen.frame(table, ".2f")
-    screen.say(f"wrote table1.csv, {', '.join(outputs.FILES)} and figures/ in {out}")
-    if failed:
+    else:
+        screen.say("This takes a large download, then hours on a GPU or days on a few CPU cores.")
+        screen.say("You can stop it at any time, and run it again to go on.")
+        root = fetch(phase, data, url, Progress())
+        rows, file, has_failed = reproduce_table(phase, root, out, settings)
+        screen.frame(rows, ".2f")
+        if phase == "final":
+            screen.say(f"The contest was won with a mean of {paper.WINNING_MEAN}.")
+    screen.say(f"wrote {file}, {', '.join(FILES)} and figures/ in {out}")
+    if has_failed:
         raise Exit(1)
-
-
-def _download(phase: str, data: Path, url: str) -> Path:
-    import contextlib
-
-    from pgdl.cli import screen
-    from pgdl.comparing.download import download as fetch
-
-    with contextlib.closing(screen.Screen()) as bars:
-        return fetch(phase, data, url, bars.bar)
-
-
-def _compare_tasks(
-    tasks: "list[Task]", plan: "Plan", runner: "Runner", folder: "Results", by: str | None = None
-) -> "tuple[Comparison, bool]":
-    from pgdl.cli import screen
-    from pgdl.comparing import outputs, survey
-    from pgdl.entrant.scoring_run import write_run
-
-    facts = plan.facts() | {"tasks": [task.name for task in tasks], "timeout": runner.pool.timeout}
-    write_run(folder.folder, **facts)
-    results, studies = survey.survey(tasks, plan, runner, by)
-    failed = screen.report_failures(results) or len(studies) < len(tasks)
-    comparison = plan.comparison(studies)
-    outputs.write(comparison, folder, facts | {"by": by}, runner.cache.folder)
-    return comparison, failed
-
-
-def _compare_models(
-    path: Path,
-    sets: tuple[Path, Path],
-    code: list[Path],
-    asked: "Asked",
-    how: "Options",
-    plan: "Plan",
-    pool: "Pool",
-    out: Path,
-    no_cache: bool,
-) -> bool:
-    from pgdl.cli import screen
-    from pgdl.comparing import checkpoints, outputs
-    from pgdl.models.files.opening import is_for_keras
-    from pgdl.predict.runner import Runner, on_workers
-
-    with screen.warnings_shown():
-        sheet, loop = checkpoints.read_sheet(path, asked), Runner(sets[0], how, sets[1])
-        test = checkpoints.test_set_of(loop)
-    files = [run.path for run in sheet.runs.values()]
-    pool.tensorflow = any(map(is_for_keras, files))
-    facts = plan.facts() | {"models": path.name, "data": [each.name for each in sets]}
-    facts |= {"hparams": sheet.hparams, "by": sheet.by, "loss": sheet.loss, "build": how.build}
-    with (
-        outputs.results_folder(out, [path, *sets, *files, *code]) as results,
-        screen.running(pool, out, not no_cache) as runner,
-    ):
-        with screen.warnings_shown(), on_workers(pool, runner.cache.folder):
-            study, failed = checkpoints.measured(sheet, loop, test, plan, runner.home)
-        screen.warn_some("note", study.notes)
-        comparison = plan.comparison([study])
-        outputs.write(comparison, results, facts, runner.cache.folder)
-        _show(comparison, out)
-    return failed
-
-
-def _compare_table(path: Path, asked: "Asked", out: Path) -> None:
-    import contextlib
-
-    from pgdl.cli import screen
-    from pgdl.comparing import outputs
-    from pgdl.comparing.comparison import Comparison
-    from pgdl.comparing.exports import read_studies
-
-    studies, names, baseline, sweeps = read_studies(path, asked)
-    screen.warn_some("note", [f"{study.task}: {note}" for study in studies for note in study.notes])
-    runs = sum(len(study.models) for study in studies)
-    if runs >= MANY_RUNS:
-        screen.warn("note", f"scoring {len(names)} measures on {runs:,} runs.")
-    with contextlib.closing(screen.Screen()) as bars:
-        advance = bars.bar("scoring", sum(1 + len(study.values) for study in studies))
-        comparison = Comparison(studies, names, baseline, sweeps, advance)
-    facts = {
-        "table": path.name,
-        "gap": asked.gap,
-        "hparams": list(dict.fromkeys(name for study in studies for name in study.hparams)),
-        "by": studies[0].by or None,
-        "columns": names,
-        "baseline": baseline or None,
-        "seed": 0,  # of the draws behind the intervals and the chance level
-    }
-    with outputs.results_folder(out, [path]) as results:
-        outputs.write(comparison, results, facts)
-    _show(comparison, out)
 
 
 def _show(comparison: "Comparison", out: Path) -> None:
     from pgdl.cli import screen
-    from pgdl.comparing.outputs import FILES
+    from pgdl.comparing.report.outputs import FILES
 
-    screen.warn_some("warning", comparison.warnings())
+    screen.warn("warning", *comparison.warnings())
     for board in comparison.boards:
         chance, best = screen.number(board.chance), screen.number(board.chance_of_best)
         levels = f"chance {chance}, and " * bool(chance) + f"chance_of_best {best}"

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pgdl.comparing.comparison import Comparison
+from pgdl.comparing.statistics.comparison import Comparison
+from pgdl.comparing.statistics.sweeps import Sweeps, variants
 from pgdl.comparing.study import Study
-from pgdl.comparing.sweeps import Sweeps, variants
-from pgdl_measures.entry import MAX_SEED, Entry
+from pgdl.measuring.measures import seeds_from
+from pgdl_measures.entry import Entry
 from pgdl_measures.expression import parse
 from pgdl_measures.registry import quick_measures
 
@@ -40,10 +41,10 @@ class Plan(NamedTuple):
 def plan_of(
     entry: Entry, asked: Sequence[str], baseline: str | None = None, repeats: int = 1
 ) -> Plan:
-    """With none asked for, all the measures that need no groundwork."""
+    """Return the plan for these measures, or for all but the slow ones if there are none."""
     entry.expression()  # which loads its plugins
     sweeps = {text: variants(text) for text in asked or quick_measures()}
     names = [*(name for each in sweeps.values() for name in each), *filter(None, [baseline])]
     texts = {name: parse(name).text for name in (*names, baseline or BASELINE)}
-    seeds = [(entry.seed + repeat) % (MAX_SEED + 1) for repeat in range(repeats)]
+    seeds = seeds_from(entry.seed, repeats)
     return Plan(entry, list(dict.fromkeys(names)), baseline or BASELINE, texts, sweeps, seeds)

@@ -3,21 +3,27 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgdl.contract.cmi import Grid, codes_of, level_of
 from pgdl.contract.errors import PgdlError, listing
-from pgdl.contract.reference import read_reference
-from pgdl.running.jobs import Value
-from pgdl.running.runner import Measured
+from pgdl.running.result import Result
 
 ACCURACIES = ("train_accuracy", "test_accuracy")
 SPARSE = 10  # settings that a grid of these levels would have, for each that was run
 MOST_GROUPS = 50
 NO_GRID = "the settings form no grid: few runs share {}, as after a random search."
 Columns = dict[str, list[Any]]
+
+
+class Portrait(NamedTuple):
+    """What the paper's pictures show of one model."""
+
+    margins: np.ndarray
+    points: np.ndarray  # some examples in the last hidden layer, in two dimensions
+    labels: np.ndarray
 
 
 @dataclass
@@ -37,8 +43,8 @@ class Study:
     reasons: dict[str, str] = field(default_factory=dict)  # why a measure has no score here
     accuracies: dict[str, np.ndarray] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
-    portraits: dict[str, dict[str, Any]] = field(default_factory=dict)  # by model
-    samples: list[Any] = field(default_factory=list)  # a generator's, and their nearest examples
+    portraits: dict[str, Portrait] = field(default_factory=dict)  # by model
+    samples: np.ndarray | None = None  # a generator's, and their nearest examples
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -59,15 +65,18 @@ class Study:
             self.why_no_grid = NO_GRID.format("two settings") if is_sparse else str(error)
         return self
 
-    def add(self, name: str, seeds: Sequence[Mapping[str, Value]]) -> None:
+    def add(self, name: str, seeds: Sequence[Mapping[str, Result]]) -> None:
         """A measure's outcome on each model, for each seed."""
         cells = [(model, each[model]) for each in seeds for model in self.models]
         self.values[name] = np.array([c.value for _, c in cells], float).reshape(len(seeds), -1)
         self.seconds[name] = sum(each.seconds for _, each in cells) / len(seeds)
-        if blank := {model: each.error for model, each in cells if each.error}:
+        if blank := {model: each.reason() for model, each in cells if each.error}:
             reason = next(iter(blank.values())).splitlines()[-1].removeprefix(f"{name} ")
             is_all = len(blank) == len(self.models)
             self.reasons[name] = reason if is_all else f"{listing([*blank])}: {reason}"
+
+    def add_samples(self, generators: Sequence[Result]) -> None:
+        self.samples = next((each.value.pictures for each in generators if each.value), None)
 
     def extremes(self) -> list[str]:
         """The models with the lowest and the highest gap."""
@@ -117,17 +126,3 @@ class Study:
             if np.sum(counts == 1) > size / 2 and cells > SPARSE * size:
                 return a, b
         return None
-
-
-def from_runs(runs: Sequence[Measured], names: dict[str, str]) -> Study:
-    """`runs` holds one task's results for each seed. `names` maps a measure to its full text."""
-    task = runs[0].task
-    reference = read_reference(task.reference)
-    grid = reference.grid()
-    study = Study(task.name, reference.models, grid.gaps, reference.hparams, grid)
-    study.notes = grid.notes()
-    accuracies = reference.train_accuracy, reference.test_accuracy
-    study.accuracies = dict(zip(ACCURACIES, accuracies, strict=True))
-    for name, text in names.items():
-        study.add(name, [run.column(text) for run in runs])
-    return study

@@ -1,7 +1,7 @@
 """Weights in Keras 2's HDF5 layout, taken by position because the names vary."""
 
 from pathlib import Path
-from typing import Any, List, Sequence, Tuple
+from typing import Any, List, Optional, Sequence, Tuple
 
 import h5py
 import numpy as np
@@ -12,8 +12,10 @@ from pgdl.contract.files import replacing
 TRAINED, INITIAL = "weights.hdf5", "weights_init.hdf5"
 
 
-def read_weights(path: Path, shapes: Sequence[Tuple[int, ...]]) -> List[np.ndarray]:
-    """The arrays in a file, which must be finite and have exactly these shapes."""
+def read_weights(
+    path: Path, shapes: Optional[Sequence[Tuple[int, ...]]] = None
+) -> List[np.ndarray]:
+    """Return the arrays in a file, which must be finite and have any shapes that are given."""
     if not path.is_file():
         raise PgdlError(f"{path}: missing. Copy or download it again.")
     try:
@@ -21,7 +23,8 @@ def read_weights(path: Path, shapes: Sequence[Tuple[int, ...]]) -> List[np.ndarr
             root = file.get("model_weights", file)
             layers = [root[name] for name in root.attrs["layer_names"]]
             stored = [layer[name] for layer in layers for name in layer.attrs["weight_names"]]
-            _require_fit(path, [array.shape for array in stored], shapes)
+            if shapes is not None:
+                _require_fit(path, [array.shape for array in stored], shapes)
             arrays = [np.asarray(array, np.float32) for array in stored]
     except (OSError, KeyError, RuntimeError, TypeError) as error:
         raise PgdlError(

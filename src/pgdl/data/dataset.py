@@ -37,6 +37,7 @@ class Dataset:
     has_own_stand_ins = False  # which are made in its form, and not by a probe from arrays
     is_from_file = False  # if so, the types of its columns are only the kit's reading
     is_from_task = False  # whether it was made from a PGDL task's own dataset
+    has_stored_order = False  # whether its examples come in the order of a task's shards
     flaw = ""  # why it can have no stand-ins
     folder: Any = None  # of its files
     learner_kind: type[KernelLearner] = KernelLearner

@@ -24,6 +24,7 @@ class Stream(Dataset):
     def __init__(self, examples: Examples, seed: int) -> None:
         self.flow, self._seed, self._cache, self.where = examples, seed, {}, "data"
         self.flaw = TOKENIZED * bool(examples.longest_text)
+        self.has_stored_order = examples.head(1) is not None
         examples.sample(2, seed)  # now, so that a fault in the data is not blamed on each model
 
     def __getstate__(self) -> dict[str, Any]:

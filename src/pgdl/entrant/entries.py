@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from pgdl.contract.errors import PgdlError
 from pgdl.contract.submission import require_submission
-from pgdl.running.frozen import with_needs
+from pgdl.running.code import with_needs
 from pgdl.support import kit
-from pgdl.support.archives import members_of, unpack
+from pgdl.support.archives import content_of, members_of, unpack
 from pgdl_measures.entry import VERSION, Entry, checked_seed, read_entry
 from pgdl_measures.plugins import imported_modules, load_plugins
 
@@ -18,6 +18,21 @@ class EntryFiles(NamedTuple):
     files: dict[str, Path | bytes]
     entry: Entry | None  # if it dispatches on its config.json
     folder: Path = Path()  # where the user keeps them
+    name: str = "complexity.py"
+
+    def is_standard(self) -> bool:
+        """Return whether it only runs its measure, with nothing but this kit and its plugins."""
+        if self.entry is None:
+            return False
+        standard = {
+            **members_of(kit.MEASURES_PACKAGE, "pgdl_measures/"),
+            **of_measure(self.entry).files,
+        }
+        return all(
+            name in standard and content_of(content) == content_of(standard[name])
+            for name, content in self.files.items()
+            if name not in ("config.json", "metadata")
+        )
 
     def inputs(self) -> list[Path]:
         """The user's files, and the zip that they came in."""
@@ -124,7 +139,7 @@ def _given(path: Path, scratch: Path, skip: tuple[Path, ...]) -> EntryFiles:
         files.update(of_measure(entry, program).files)  # which lays the plugins beside it
     elif entry:
         files = {**with_needs(entry.plugins), **files}
-    return EntryFiles(files, entry, path)
+    return EntryFiles(files, entry, path, path.resolve().name)
 
 
 def _dispatches(program: Path) -> bool:

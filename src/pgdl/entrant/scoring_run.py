@@ -1,65 +1,107 @@
 """A scoring run: one entry on some tasks, and the files that it leaves in the output folder."""
 
-from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from pgdl.contract.files import write_json
 from pgdl.contract.scoring import EXCEEDED, SCORE_FILES, TaskScore, score_task, write_scores
 from pgdl.contract.tasks import Task
 from pgdl.entrant.entries import EntryFiles
-from pgdl.running.frozen import freeze
-from pgdl.running.jobs import run_submission
-from pgdl.running.runner import Measured, Runner, Work
-from pgdl.support import kit
-from pgdl.support.outputs import Inputs, Results, results_in
+from pgdl.measuring.check import CheckedTask, check_files
+from pgdl.measuring.measures import measure_jobs
+from pgdl.measuring.submissions import Submission
+from pgdl.measuring.tasks import JobsFor, column_of, measure_task, report_failures
+from pgdl.running.code import Plugins
+from pgdl.running.result import Result
+from pgdl.running.run import RunSettings
+from pgdl.support.outputs import results_in, write_run
 from pgdl.support.sheets import write_csv
 
-RUN_VERSION = 1
 RESULT_COLUMNS = ["task", "model", "measure", "value", "seconds", "error"]
 
 
-def results_folder(out: Path, tasks: list[Task], inputs: Inputs) -> AbstractContextManager[Results]:
-    """Without an earlier run's files, so that they are never taken for this one's."""
+class ScoredTask(NamedTuple):
+    checked: CheckedTask
+    values: dict[str, Result]  # by model
+    seconds: float
+    score: TaskScore | None = None
+
+    def has_failed(self) -> bool:
+        errors = (self.score and self.score.error, *(each.error for each in self.values.values()))
+        return any(errors) or not self.values
+
+
+def score_entry(
+    entry: EntryFiles,
+    tasks: list[Task],
+    out: Path,
+    settings: RunSettings,
+    limit: int | None = None,
+    budget: float | None = None,
+) -> list[ScoredTask]:
+    """Measure every model, and write the results. With a `limit` on the models, nothing is scored.
+
+    A `budget` is the seconds for each model, pooled over a task.
+    """
     names = [*(f"{task.name}.predict" for task in tasks), *SCORE_FILES, "results.csv", "run.json"]
-    return results_in(out, names, ["*.predict"], [*inputs, *(task.folder for task in tasks)])
+    inputs = [*entry.inputs(), *(task.folder for task in tasks)]
+    with (
+        results_in(out, names, ["*.predict"], inputs) as results,
+        settings.execution(out) as execution,
+    ):
+        assert execution.code_folder
+        config = entry.entry
+        seed = config.seed if config else 0
+        measure = config.expression().text if config else None
+        submission = Submission(entry.name, entry.files, execution.code_folder)
+        jobs_for: JobsFor = submission.jobs
+        what = entry.name
+        if config and measure and entry.is_standard():
+            plugins = Plugins(config.plugins, execution.code_folder)
+            jobs_for = partial(measure_jobs, texts=[measure], plugins=plugins, checked_with=seed)
+            what = measure
+
+        # All files are read first, so that their faults show before hours are spent.
+        scored = []
+        for checked in [check_files(task, execution, limit) for task in tasks]:
+            measured = measure_task(checked, jobs_for, [seed], execution, budget)
+            report_failures(measured, execution, needs_values=True)
+            scored.append(ScoredTask(checked, column_of(measured, seed, what), measured.seconds()))
+
+        _write_values(results.folder, scored, measure or entry.name)
+        write_run(
+            results.folder,
+            measure=measure,
+            seed=config.seed if config else None,
+            submission={"name": entry.name, "sha256": submission.digest},
+            tasks=[task.name for task in tasks],
+            limit=limit,
+            device=execution.pool.device,
+        )
+        if limit:
+            return scored
+        scores = [_score(task, results.folder, out) for task in tasks]
+        write_scores(results.folder, scores)
+    return [task._replace(score=score) for task, score in zip(scored, scores, strict=True)]
 
 
-def write_run(out: Path, **facts: Any) -> None:
-    write_json(out / "run.json", {"version": RUN_VERSION, "versions": kit.versions(), **facts})
-
-
-def run_entry(
-    submission: EntryFiles, name: str, tasks: list[Task], out: Path, runner: Runner
-) -> tuple[list[Measured], list[TaskScore]]:
-    """Write predictions and results.csv; and the scores, unless the runner has a limit."""
-    (folder, source), entry = freeze(submission.files, runner.home), submission.entry
-    measure = entry.expression().text if entry else None
-    write_run(
-        out,
-        measure=measure,
-        seed=entry.seed if entry else None,
-        submission={"name": name, "sha256": source},
-        tasks=[task.name for task in tasks],
-        limit=runner.limit,
-    )
-    label = measure or name
-    slow = [(text, entry.seed) for text in entry.expression().slow_parts] if entry else []
-    work = Work([label], partial(run_submission, folder, submission.folder), lambda _: source, slow)
-    results = runner.measure(tasks, work)
+def _write_values(folder: Path, scored: list[ScoredTask], label: str) -> None:
     rows = []
-    for result in results:
-        column = result.column(label)
-        predictions = {m: EXCEEDED if v.error == EXCEEDED else v.value for m, v in column.items()}
-        write_json(out / f"{result.task.name}.predict", predictions)
+    for task in scored:
+        name = task.checked.task.name
+        predictions = {
+            model: EXCEEDED if result.reason() == EXCEEDED else result.value
+            for model, result in task.values.items()
+        }
+        write_json(folder / f"{name}.predict", predictions)
         rows += [
-            [result.task.name, model, label, value.value, round(value.seconds, 3), value.error]
-            for model, value in column.items()
+            [name, model, label, result.value, round(result.seconds, 3), result.reason()]
+            for model, result in task.values.items()
         ]
-    write_csv(out / "results.csv", RESULT_COLUMNS, rows)
-    if runner.limit:
-        return results, []
-    scores = [score_task(task, out) for task in tasks]
-    write_scores(out, scores)
-    return results, scores
+    write_csv(folder / "results.csv", RESULT_COLUMNS, rows)
+
+
+def _score(task: Task, staged: Path, out: Path) -> TaskScore:
+    score = score_task(task, staged)
+    return score._replace(error=score.error.replace(str(staged), str(out)))

@@ -1,25 +1,16 @@
-"""A refit works on a copy that shares nothing with the user's object, in a folder of its own."""
+"""A refit works on a copy that shares nothing with the user's object."""
 
-import contextlib
-import functools
 import io
 import os
 import pickle
-import sys
-import tempfile
-import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import joblib
 
 from pgdl.models.fitted_columns import parts_of
 
 _ONLY_WRITTEN = {"memory": None, "train_dir": "logs"}  # a Pipeline's cache, and CatBoost's logs
-_refit = threading.local()
-_moving = threading.RLock()  # the working folder is that of all threads
 
 
 class Unfit(Exception):
@@ -37,41 +28,6 @@ def private_copy(learner: Any) -> Any:
     packed = io.BytesIO()
     _Inspector(packed).dump(learner)
     return pickle.loads(packed.getvalue())
-
-
-@contextlib.contextmanager
-def elsewhere() -> Iterator[None]:
-    """In threads, since joblib's processes each stay in the folder where they began."""
-    with (
-        _moving,
-        tempfile.TemporaryDirectory() as folder,
-        contextlib.chdir(folder),
-        joblib.parallel_config("threading"),
-    ):
-        _watch_writes()
-        _refit.folder = Path(folder).resolve()
-        try:
-            yield
-        finally:
-            _refit.folder = None
-
-
-@functools.cache
-def _watch_writes() -> None:
-    """Python's own, for code whose paths cannot be seen beforehand. A hook lasts for good."""
-
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or not (folder := getattr(_refit, "folder", None)):
-            return
-        name, _, flags = arguments
-        # Python and libraries make their scratch files exclusively, which can harm nothing.
-        is_writing = flags & (os.O_WRONLY | os.O_RDWR) and not flags & os.O_EXCL
-        if is_writing and not isinstance(name, int):
-            path = Path(os.fsdecode(name)).resolve()
-            if not (path.is_relative_to(folder) or path.is_char_device() or path.is_dir()):
-                raise Unfit(f"a refit would write {path}")
-
-    sys.addaudithook(hook)
 
 
 class _Inspector(cloudpickle.Pickler):

@@ -1,16 +1,17 @@
 """Fitting a scikit-learn object again, and checking that the result is the user's model."""
 
 import itertools
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from pgdl.data.dataset import take
-from pgdl.estimating.isolation import Unfit, elsewhere, private_copy
+from pgdl.estimating.child import map_in_child
+from pgdl.estimating.isolation import Unfit, private_copy
 from pgdl.models.adapters.scikit_learn import ScikitModel
 from pgdl.models.fitted_columns import fitted_frame
-from pgdl.support.progress import shown_progress
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
 COMPARED = 1000  # training examples, on which a refit must guess much as the model does
@@ -54,25 +55,14 @@ class Refits:
 
     def hits(self, splits: Splits) -> np.ndarray:
         """How often each row was guessed rightly when it was held out. NaN if it never was."""
-        from sklearn.model_selection import cross_validate
-
-        x, y, rows = self._x, self._y, self._rows
-        right, tests = np.zeros(len(y)), np.zeros(len(y))
-        options = {"return_estimator": True, "error_score": "raise", "scoring": lambda *_: 0.0}
-        try:
-            with shown_progress("cross-validating", len(splits)) as advance, elsewhere():
-                for train, test in splits:
-                    (refit,) = cross_validate(self._learner, x, y, cv=[(train, test)], **options)[
-                        "estimator"
-                    ]
-                    np.add.at(right, test, np.ravel(refit.predict(take(x, test))) == y[test])
-                    np.add.at(tests, test, 1)
-                    self._guesses.append(
-                        (np.ravel(refit.predict(take(x, rows))), np.isin(rows, train))
-                    )
-                    advance()
-        except Exception as error:  # a fit can fail in any way
-            raise _unfit(error) from None
+        refit = partial(_refit, self._learner, self._x, self._y, self._rows)
+        outcomes = map_in_child(refit, splits, "cross-validating")
+        right = np.zeros(len(self._y))
+        tests = np.zeros(len(self._y))
+        for (train, test), (on_test, on_compared) in zip(splits, outcomes, strict=True):
+            np.add.at(right, test, on_test == self._y[test])
+            np.add.at(tests, test, 1)
+            self._guesses.append((on_compared, np.isin(self._rows, train)))
         return np.asarray(right / np.where(tests, tests, np.nan))
 
     def require_alike(self) -> None:
@@ -100,6 +90,17 @@ def transformer_of(model: Any) -> Any:
     preprocess = model.preparation.preprocess
     transformer = getattr(preprocess, "__self__", preprocess)
     return transformer if hasattr(transformer, "get_params") else None
+
+
+def _refit(
+    learner: Any, x: Any, y: np.ndarray, compared: np.ndarray, split: tuple[np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit on one side of a split. Returns the predictions for the other, and for `compared`."""
+    from sklearn.model_selection import cross_validate
+
+    options = {"return_estimator": True, "error_score": "raise", "scoring": lambda *_: 0.0}
+    (fitted,) = cross_validate(learner, x, y, cv=[split], **options)["estimator"]
+    return np.ravel(fitted.predict(take(x, split[1]))), np.ravel(fitted.predict(take(x, compared)))
 
 
 def _share(comparisons: list[tuple[np.ndarray, np.ndarray]], weights: np.ndarray) -> float:

@@ -25,7 +25,7 @@ class Health(NamedTuple):
     is_dead: bool = False  # whether it predicts one class for everything
 
 
-EXAMINED, UNKNOWN = "health", Health(np.nan)  # the name of the job, and what a failed one found
+UNKNOWN = Health(np.nan)  # of a model that could not be examined
 
 
 def examine(model: Model, is_young: bool = False, is_for_measures: bool = False) -> Health:

@@ -13,13 +13,13 @@ from pgdl.contract.errors import listing
 from pgdl.estimating.evidence import ESTIMATE
 from pgdl.estimating.intervals import margin
 from pgdl.estimating.result import FOLDS
-from pgdl.models.diagnosis import EXAMINED
-from pgdl.predict.row import Failure, NoValue, Row, warnings_for
-from pgdl.support.notes import Caveat, Doubt
+from pgdl.measuring.subjects import CHECK
+from pgdl.running.result import Result, warnings_for
+from pgdl.support.notes import Caveat, Doubt, Failure, NoValue
 
 ACCURACY, BALANCED = Metric(), Metric("balanced_accuracy")
 TAKES_LABELS = f"There is no figure without labels. About {ENOUGH} would give one."
-Rows = Mapping[Any, Row]
+Rows = Mapping[Any, Result]
 
 
 def columns_of(metric: Metric) -> tuple[str, str, str]:
@@ -28,7 +28,7 @@ def columns_of(metric: Metric) -> tuple[str, str, str]:
 
 
 def from_training(rows: Rows, metric: Metric, title: str) -> pd.DataFrame:
-    found = {name: row.values[ESTIMATE] for name, row in rows.items() if ESTIMATE in row.values}
+    found = {name: row.value[ESTIMATE] for name, row in rows.items() if ESTIMATE in row.value}
     lines: dict[Any, dict[str, Any]] = {
         name: {"evidence": each.evidence} for name, each in found.items()
     }
@@ -80,7 +80,9 @@ def from_labels(
     expected, notes = _by_folds(rows, names, metric), list(_notes_on(findings))
     # What the training set could not tell no longer matters.
     rows = {
-        n: Row(r.values, [e for e in r.notes if not isinstance(e, NoValue | Caveat)] + notes)
+        n: Result(
+            r.value, notes=[e for e in r.notes if not isinstance(e, NoValue | Caveat)] + notes
+        )
         for n, r in rows.items()
     }
     if np.isnan(readings[metric].figures).all():
@@ -96,7 +98,7 @@ def from_labels(
 
 
 def _by_folds(rows: Rows, names: list[Any], metric: Metric) -> np.ndarray | None:
-    found = [rows[name].values.get(ESTIMATE) for name in names]
+    found = [rows[name].value.get(ESTIMATE) for name in names]
     values = [
         each[metric == BALANCED].value if each and each.evidence == FOLDS else np.nan
         for each in found
@@ -158,8 +160,8 @@ def _table(
     own = columns_of(metric) if metric != ACCURACY else ()
     shown = [*columns_of(ACCURACY), columns_of(BALANCED)[0], *own]
     columns = {each: [found[name].get(each, np.nan) for name in names] for each in shown}
-    if any(EXAMINED in row.values for row in rows.values()):
-        health = (rows[name].values.get(EXAMINED) for name in names)
+    if any(CHECK in row.value for row in rows.values()):
+        health = (rows[name].value.get(CHECK) for name in names)
         columns["train_accuracy"] = [each.accuracy if each else np.nan for each in health]
     columns["tied_with_best"] = [bool(found[name].get("tied_with_best")) for name in names]
     if any("chance_best" in line for line in lines.values()):

@@ -1,1 +1,1 @@
-"""Running jobs over models: workers, the cache, and the checks that come first."""
+"""Runs jobs, in this process or on workers, and caches their results. It knows no measure."""

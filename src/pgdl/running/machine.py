@@ -1,18 +1,18 @@
-"""Sharing a machine's cores and GPUs among the jobs that run on it."""
+"""Sharing a machine's cores among the workers that run on it."""
 
-import contextlib
-import itertools
 import os
-import re
-import shutil
 import socket
-import subprocess
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
-import filelock
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
+)
+MOST_WORKERS = 8
+BYTES_FOR_A_WORKER = 2**32
 
 
 class Cores(NamedTuple):
@@ -42,29 +42,18 @@ def core_shares(cores: Mapping[str, Cores], jobs: Mapping[str, int]) -> dict[str
     return {worker: share(own) for worker, own in cores.items()}
 
 
-def visible_gpus() -> list[str]:
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if listed is None and shutil.which("nvidia-smi"):
-        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-        answer = subprocess.run(query, capture_output=True, text=True, check=False)
-        listed = ",".join(answer.stdout.split()) if answer.returncode == 0 else ""
-    return [gpu for gpu in (listed or "").split(",") if gpu not in ("", "-1")]
-
-
 def default_workers() -> int:
-    """One for each GPU; without any, one for each core that has 4 GB of memory, up to 8."""
+    """Return the number of workers without a GPU: one for each core that has enough memory."""
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return len(visible_gpus()) or max(1, min(core_count(), memory // 2**32, 8))
+    return max(1, min(core_count(), memory // BYTES_FOR_A_WORKER, MOST_WORKERS))
 
 
-def claim_gpu() -> tuple[str, filelock.BaseFileLock] | None:
-    """The visible GPU with the fewest jobs on this machine, and the lock that counts this one."""
-    gpus = visible_gpus()
-    for place in itertools.count() if gpus else ():
-        for gpu in gpus:
-            name = re.sub(r"\W", "_", f"pgdl {os.getuid()} {socket.gethostname()} {gpu} {place}")
-            lock = filelock.FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
-            with contextlib.suppress(filelock.Timeout):
-                lock.acquire(blocking=False)
-                return gpu, lock
-    return None
+def thread_limit() -> int | None:
+    """Return the lowest limit on a process's threads that the user has set, if any."""
+    settings = (os.environ.get(name, "").split(",")[0].strip() for name in THREAD_VARIABLES)
+    return min((int(text) for text in settings if text.isdecimal() and int(text)), default=None)
+
+
+def threads_for_each(workers: int) -> int:
+    share = max(1, core_count() // workers)
+    return min(share, thread_limit() or share)

@@ -1,12 +1,11 @@
 """One long-lived child process that runs jobs, and whose death costs a single job.
 
-Run as a module, this file is the child: it reads pickled calls and writes pickled outcomes.
+Run as a module, this file is the child: it reads pickled batches and writes pickled results.
 """
 
 import contextlib
 import ctypes
 import faulthandler
-import functools
 import os
 import pickle
 import queue
@@ -16,56 +15,47 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
-from pgdl.contract.errors import explain
 from pgdl.contract.startup import start_tensorflow
-from pgdl.running.machine import claim_gpu
-
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-
-Job = Callable[[], Any]
-
-
-class Outcome(NamedTuple):
-    result: Any = None
-    error: str = ""
-    seconds: float = 0.0
+from pgdl.running.devices import claim_gpu, find_device
+from pgdl.running.jobs import Batch
+from pgdl.running.machine import THREAD_VARIABLES
+from pgdl.running.result import Result
+from pgdl.support.notes import DeviceFailure, Failure
 
 
-def attempt(job: Job) -> Outcome:
-    """Run a job here. A failure becomes text."""
-    start = time.perf_counter()
-    try:
-        result, error = job(), ""
-    except (Exception, SystemExit) as failure:
-        result, error = None, explain(failure)
-    return Outcome(result, error, time.perf_counter() - start)
+class WorkerSetup(NamedTuple):
+    run: str  # the pool that owns the worker
+    code: Path | None  # the copy of the kit that the child imports
+    frameworks: Sequence[str]
 
 
 class Worker:
     """The parent's handle on a child, which is started when needed and again after a crash."""
 
-    def __init__(self, threads: int, code: Path | None, tensorflow: bool = True) -> None:
-        """`code` holds the copy of the kit that the child imports."""
-        self.threads, self._gpu = threads, claim_gpu()
-        self._command = [sys.executable, "-P", "-m", "pgdl.running.worker", str(threads)]
-        self._command += ["tensorflow"] if tensorflow else []
-        # Set even where they are set already, since Dask's nanny makes each of them 1.
-        self._environment = {**os.environ, **dict.fromkeys(_THREAD_VARIABLES, str(threads))}
+    def __init__(self, setup: WorkerSetup, threads: int) -> None:
+        self.setup = setup
+        self.threads = threads
+        self._gpu = claim_gpu(find_device(*setup.frameworks).gpus)
+        self._command = [sys.executable, "-P", "-m", __name__, str(threads), *setup.frameworks]
+        self._environment = {**os.environ, **dict.fromkeys(THREAD_VARIABLES, str(threads))}
         if self._gpu:
             self._environment["CUDA_VISIBLE_DEVICES"] = self._gpu[0]
-        if code:
-            folders = filter(None, [str(code), os.environ.get("PYTHONPATH")])
+        if setup.code:
+            folders = filter(None, [str(setup.code), os.environ.get("PYTHONPATH")])
             self._environment["PYTHONPATH"] = os.pathsep.join(folders)
         self._process: subprocess.Popen[bytes] | None = None
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as the worker
         self._closed = False
 
-    def run(self, job: Job, timeout: float | None) -> Outcome:
-        timer, start = None, time.perf_counter()
+    def run(self, batch: Batch, timeout: float | None) -> list[Result]:
+        """Return the results of the batch's jobs, up to one that cost the child its life."""
+        results: list[Result] = []
+        timer = None
+        start = time.perf_counter()
         try:
             process = self._started()
             assert process.stdin
@@ -75,22 +65,31 @@ class Worker:
             if timeout:
                 timer = threading.Timer(timeout, process.kill)
                 timer.start()
-            pickle.dump(pickle.dumps(job), process.stdin)
+            pickle.dump(pickle.dumps(batch), process.stdin)
             process.stdin.flush()
-            return Outcome(*pickle.load(process.stdout))
-        except (EOFError, OSError, pickle.UnpicklingError):
+            while (result := pickle.load(process.stdout)) is not None:
+                results.append(result)
+            if results and results[-1].has(DeviceFailure):  # a CUDA context does not recover
+                self._reap()
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):  # a pipe has closed
             seconds = time.perf_counter() - start
             status = self._reap()
+            if self._closed:
+                return []
             if timeout and timer and seconds >= timeout:
-                return Outcome(error=f"timed out after {timeout:g} s (--timeout)", seconds=seconds)
-            return Outcome(error=self._obituary(status), seconds=seconds)
+                failure = Failure(f"timed out after {timeout:g} s (--timeout)")
+                results += [Result(error=failure) for _ in batch.jobs[len(results) :]]
+            else:
+                results.append(Result(error=self._crash_report(status), seconds=seconds))
         finally:
             if timer:
                 timer.cancel()
+        return results
 
     def close(self) -> None:
         self._closed = True
         self._reap()
+        self._log.close()
         if self._gpu:
             self._gpu[1].release()
 
@@ -119,9 +118,12 @@ class Worker:
         if process.returncode is None:
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)  # with whatever the job started
+        for pipe in filter(None, (process.stdin, process.stdout)):
+            with contextlib.suppress(OSError):
+                pipe.close()
         return process.wait()
 
-    def _obituary(self, status: int) -> str:
+    def _crash_report(self, status: int) -> Failure:
         if status == -signal.SIGKILL:
             cause = "was killed, most likely for running out of memory"
         elif status < 0:
@@ -129,38 +131,41 @@ class Worker:
         else:
             cause = f"exited with status {status}"
         self._log.seek(0)
-        last_words = self._log.read().decode(errors="replace").split("\nExtension modules:")[0]
-        return f"{last_words.strip()[:3000]}\nthe worker {cause}".strip()
+        printed = self._log.read().decode(errors="replace").split("\nExtension modules:")[0]
+        failure = Failure(f"the worker {cause}")
+        failure.details = f"{printed.strip()[:3000]}\n{failure}".strip()
+        return failure
 
 
 def _serve(threads: int, tensorflow: bool) -> None:
     # Keep the pipes private: jobs print to the log and read nothing.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     faulthandler.enable(all_threads=False)
     if sys.platform == "linux":  # die with the parent, even inside a call that holds the GIL
         pr_set_pdeathsig = 1
         ctypes.CDLL(None).prctl(pr_set_pdeathsig, signal.SIGKILL)
-    jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, jobs), daemon=True).start()
+    batches: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, batches), daemon=True).start()
     if tensorflow:
         start_tensorflow(threads)
-    outcome = Outcome()
     while True:
-        pickle.dump(tuple(outcome), replies)
-        replies.flush()
-        outcome = attempt(functools.partial(_unpickle_and_run, jobs.get()))
+        _reply(None, replies)  # which says that it is ready
+        for result in pickle.loads(batches.get()).results():
+            _reply(result.portable(), replies)
 
 
-def _unpickle_and_run(job: bytes) -> Any:
-    return pickle.loads(job)()
+def _reply(result: Result | None, replies: IO[bytes]) -> None:
+    replies.write(pickle.dumps(result))
+    replies.flush()
 
 
-def _listen(requests: IO[bytes], jobs: "queue.SimpleQueue[bytes]") -> None:
+def _listen(requests: IO[bytes], batches: "queue.SimpleQueue[bytes]") -> None:
     try:
         while True:
-            jobs.put(pickle.load(requests))
+            batches.put(pickle.load(requests))
     finally:  # the parent is gone
         os.killpg(0, signal.SIGKILL)
 

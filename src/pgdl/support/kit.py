@@ -1,5 +1,7 @@
 """The kit's own files, in a checkout or in an installed wheel."""
 
+import contextlib
+import functools
 import platform
 from importlib import metadata
 from pathlib import Path
@@ -10,8 +12,17 @@ MEASURES_PACKAGE = PACKAGE.with_name("pgdl_measures")
 ROOT = PACKAGE / "_kit" if (PACKAGE / "_kit").is_dir() else PACKAGE.parents[1]
 TEMPLATES = PACKAGE / "templates"
 SAMPLE_DATA = ROOT / "sample_data"
+LIBRARIES = (
+    *("pgdl-kit", "tensorflow", "keras", "numpy", "scipy", "scikit-learn"),
+    *("pandas", "pillow", "torch", "transformers"),
+)
 
 
+@functools.cache
 def versions() -> dict[str, str]:
-    names = ("pgdl-kit", "tensorflow", "keras", "numpy", "scipy", "scikit-learn")
-    return {"python": platform.python_version(), **{n: metadata.version(n) for n in names}}
+    """Return those of Python, and of the installed libraries that compute values."""
+    installed = {"python": platform.python_version()}
+    for name in LIBRARIES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            installed[name] = metadata.version(name)
+    return installed

@@ -1,10 +1,9 @@
-"""Warnings, sorted into the notes on a value and those that are only passed on."""
+"""Notes: warnings whose class says what they mean for a value. Nothing matches on their text."""
 
 import contextlib
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from pgdl_measures.plugins import is_library
 
@@ -12,24 +11,37 @@ FOR_PROGRAMMERS = (DeprecationWarning, PendingDeprecationWarning, ResourceWarnin
 
 
 class Remark(UserWarning):
-    """Of how the data was read, which is no reason to doubt a value and so is never a note."""
+    """Says how the data was read. It is no reason to doubt a value, and so is never a note."""
 
 
 class Doubt(UserWarning):
-    """A note that a model may not be getting what it was trained on."""
+    """The model may not be getting the inputs that it was trained on."""
 
 
 class Misread(Doubt):
-    """A note that the model is not run as it was trained, which leaves it without figures."""
+    """The model is not run as it was trained, which leaves it without values."""
 
 
 class Caveat(UserWarning):
-    """A note on what the training set alone can tell, which labels make needless."""
+    """A limit of what the training set alone can tell. Labels make it needless."""
 
 
-class Heard(NamedTuple):
-    notes: list[Warning]  # from the kit's or the user's own code
-    others: list[Warning]  # remarks, and the warnings of other libraries
+class NoValue(UserWarning):
+    """The reason why a job has no value for a model that is sound."""
+
+
+class Failure(UserWarning):
+    """The model could not be read or run."""
+
+    details = ""  # the traceback of someone else's code, or what a worker printed as it died
+
+
+class Diverged(Failure):
+    """The model's outputs are not finite."""
+
+
+class DeviceFailure(Failure):
+    """The GPU failed or ran out of memory, which says nothing about the model."""
 
 
 def note(text: str, kind: type[Warning] = UserWarning) -> None:
@@ -41,17 +53,26 @@ def remark(text: str) -> None:
 
 
 @contextlib.contextmanager
-def listening(heard: Heard) -> Iterator[None]:
-    """Keep each warning of the block in `heard`, once."""
+def recording_warnings(notes: list[Warning], others: list[Warning]) -> Iterator[None]:
+    """Record each warning of the block once.
+
+    Those from the kit's or the user's code are notes. Remarks and libraries' warnings are others.
+    """
     try:
         with warnings.catch_warnings(record=True, action="always") as caught:
             yield
     finally:
-        for each in caught:
-            path, message = Path(each.filename), each.message
+        for record in caught:
+            path = Path(record.filename)
+            message = record.message
             assert isinstance(message, Warning)
             is_ours = {"pgdl", "pgdl_measures"} & set(path.parts) or not is_library(path)
             is_aside = isinstance(message, (Remark, *FOR_PROGRAMMERS))
-            kept = heard.notes if is_ours and not is_aside else heard.others
+            kept = notes if is_ours and not is_aside else others
             if str(message) not in map(str, kept):
                 kept.append(message)
+
+
+def portable(warning: Warning) -> Warning:
+    """Return a warning that can be unpickled anywhere, which one of a user's class cannot."""
+    return warning if type(warning).__module__ == __name__ else UserWarning(str(warning))

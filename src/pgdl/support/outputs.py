@@ -7,20 +7,24 @@ import contextlib
 import errno
 import os
 import re
+import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from pgdl.contract.errors import PgdlError, listing
-from pgdl.contract.files import fingerprint, read_json, remove, write_json
-from pgdl.contract.scoring import SCORE_FILES
+from pgdl.contract.files import fingerprint, read_json, remove, replacing, write_json
+from pgdl.support import kit
+from pgdl.support.archives import members_of
 from pgdl.support.locks import exclusive
 
-RECORD, RECORD_VERSION = ".written.json", 1
+RECORD = ".written.json"
+RECORD_VERSION = RUN_VERSION = 1
+STAGING = ".unfinished"
 TABLES = (".csv", ".tsv")
 _NEVER_READ_IN_FOLDERS = (*TABLES, ".html")
 _SHEET_KEY = re.compile(rb"v\d+_\d+_[0-9a-f]{16}-\d+_")
-_UNFINISHED = ""  # in place of the hash of a file that a run has yet to close
 
 Inputs = Iterable[Path | None]
 
@@ -63,87 +67,80 @@ def _is_part_of(path: Path, given: Path) -> bool:
     )
 
 
-class Results:
-    """A folder of results, with a record of the files that the kit wrote there."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self._written = folder, _recorded(folder)
+class ResultsFolder(NamedTuple):
+    folder: Path  # where a run writes. Its files move to `out` once all of them are there
+    out: Path
+    own: Mapping[str, str]  # the hashes of the files that the kit last wrote in `out`
 
     def is_own(self, name: str) -> bool:
-        """Whether the kit wrote it, and nobody has changed it since."""
-        path = self.folder / name
-        if name not in self._written or not path.is_file():
-            return False
-        return self._written[name] in (_UNFINISHED, fingerprint([path]))
+        """Return whether the kit wrote this file in `out`, and nobody has changed it since."""
+        path = self.out / name
+        return name in self.own and path.is_file() and fingerprint([path]) == self.own[name]
 
-    def claim(self, *names: str) -> None:
-        """Before they are written, so that what a killed run leaves is still known."""
-        self._written |= dict.fromkeys(names, _UNFINISHED)
-        self._save()
-
-    def clear(self, patterns: Sequence[str]) -> None:
-        for name in list(self._written):
-            if any(map(Path(name).match, patterns)):
-                if self.is_own(name):
-                    remove(self.folder / name)
-                del self._written[name]
-
-    def close(self) -> None:
-        self._written = {
-            name: digest or fingerprint([self.folder / name])
-            for name, digest in self._written.items()
-            if (self.folder / name).is_file()
-        }
-        self._save()
-
-    def _save(self) -> None:
-        write_json(self.folder / RECORD, {"version": RECORD_VERSION, "files": self._written})
+    def is_taken(self, name: str) -> bool:
+        return os.path.lexists(self.out / name) and not self.is_own(name)
 
 
 @contextlib.contextmanager
 def results_in(
-    folder: Path, names: Sequence[str], stale: Sequence[str], inputs: Inputs = ()
-) -> Iterator[Results]:
-    """Hold a folder for these files. An earlier run's go, with those that match `stale`."""
-    inputs, before = list(inputs), Results(folder)
+    out: Path, names: Sequence[str], outdated: Sequence[str], inputs: Inputs = ()
+) -> Iterator[ResultsFolder]:
+    """Hold a folder for these files, which replace the last run's only if the block succeeds.
+
+    The last run's other files then go too, if they match one of the `outdated` patterns.
+    """
+    inputs = list(inputs)
     for name in names:
-        require_writable(folder / name, inputs)
-    if others := [n for n in names if os.path.lexists(folder / n) and not before.is_own(n)]:
+        require_writable(out / name, inputs)
+    _require_free(ResultsFolder(out, out, _recorded(out)), names)
+    with exclusive(out):
+        results = ResultsFolder(out / STAGING, out, _recorded(out))
+        shutil.rmtree(results.folder, ignore_errors=True)
+        try:
+            yield results
+            _publish(results, [*names, *outdated])
+        finally:
+            shutil.rmtree(results.folder, ignore_errors=True)
+
+
+def write_run(folder: Path, **facts: Any) -> None:
+    write_json(folder / "run.json", {"version": RUN_VERSION, "versions": kit.versions(), **facts})
+
+
+def _require_free(results: ResultsFolder, names: Iterable[str]) -> None:
+    if taken := list(filter(results.is_taken, names)):
         raise PgdlError(
-            f"{folder}: holds {listing(others)}, which the kit did not write, or which changed "
+            f"{results.out}: holds {listing(taken)}, which the kit did not write, or which changed "
             "since it did. Move that away, or choose another --out."
         )
-    with exclusive(folder), contextlib.closing(Results(folder)) as results:
-        results.clear([*names, *stale])
-        results.claim(*names)
-        yield results
+
+
+def _publish(results: ResultsFolder, outdated: Sequence[str]) -> None:
+    new = members_of(results.folder)
+    _require_free(results, new)  # again, since a file may have been edited during the run
+    record = {name: results.own[name] for name in results.own if results.is_own(name)}
+    for name in list(record):
+        if name in new or any(map(Path(name).match, outdated)):
+            if name not in new:
+                remove(results.out / name)
+            del record[name]
+    record |= {name: fingerprint([path]) for name, path in new.items()}
+    # Until the files are in place, the record also knows the old ones, in case the run is killed.
+    write_json(
+        results.out / RECORD, {"version": RECORD_VERSION, "files": record, "old": results.own}
+    )
+    for name, path in new.items():
+        with replacing(results.out / name) as scratch:
+            shutil.move(path, scratch)
+    write_json(results.out / RECORD, {"version": RECORD_VERSION, "files": record})
 
 
 def _recorded(folder: Path) -> dict[str, str]:
-    found: dict[str, str] = {}
+    hashes: dict[str, str] = {}
     with contextlib.suppress(PgdlError, LookupError, TypeError, ValueError):
-        if (folder / RECORD).exists():
-            found = dict(read_json(folder / RECORD)["files"])
-        else:
-            found = dict.fromkeys(_listed_by_run(folder), _UNFINISHED)
-    return {n: d for n, d in found.items() if not Path(n).anchor and ".." not in Path(n).parts}
-
-
-def _listed_by_run(folder: Path) -> list[str]:
-    """A folder without a record tells by its run.json what was written."""
-    run = read_json(folder / "run.json")
-    if "pgdl-kit" not in run["versions"]:
-        return []
-    if "submission" in run:
-        scores = () if run["limit"] else SCORE_FILES
-        return ["run.json", "results.csv", *scores, *(f"{task}.predict" for task in run["tasks"])]
-    figures = [f"figures/{name}" for name in run.get("figures", ())]
-    return [
-        "run.json",
-        "summary.csv",
-        "values.csv",
-        "report.html",
-        "table.tex",
-        *["table1.csv"] * ("task1_v4" in run.get("tasks", ())),  # which only `reproduce` writes
-        *figures,
-    ]
+        record = read_json(folder / RECORD)
+        hashes = dict(record["files"])
+        for name, old in dict(record.get("old", {})).items():
+            if (folder / name).is_file() and fingerprint([folder / name]) == old:
+                hashes[name] = old
+    return {n: h for n, h in hashes.items() if not Path(n).anchor and ".." not in Path(n).parts}

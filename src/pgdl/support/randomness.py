@@ -11,7 +11,8 @@ import numpy as np
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """So that the user's random code repeats, and the streams stay where they were."""
-    torch, states = sys.modules.get("torch"), (random.getstate(), np.random.get_state())  # noqa: NPY002
+    torch = sys.modules.get("torch")
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
     with torch.random.fork_rng([]) if torch else contextlib.nullcontext():
         if torch:
             torch.default_generator.manual_seed(seed)

@@ -11,9 +11,9 @@ from pgdl.contract.errors import PgdlError
 from pgdl.contract.files import read_json, remove, write_json
 from pgdl.contract.tasks import REFERENCE_FILE, Task
 from pgdl.contract.weights import TRAINED
-from pgdl.running.pool import Pool
+from pgdl.running.jobs import Job
+from pgdl.running.run import Execution, run
 from pgdl.support.locks import exclusive
-from pgdl.support.progress import Bar
 from pgdl.zoo.recipe import Recipe, read_recipe
 from pgdl.zoo.sources import draw_examples
 
@@ -32,7 +32,7 @@ def task_in(out: Path, name: str) -> Task:
     return Task(name, out / "input_data" / name, out / "reference_data" / name / REFERENCE_FILE)
 
 
-def train_zoo(path: Path, out: Path, data_dir: Path | None, pool: Pool, bar: Bar) -> Zoo:
+def train_zoo(path: Path, out: Path, data_dir: Path | None, execution: Execution) -> Zoo:
     recipe = read_recipe(path)
     task = task_in(out, recipe.name)
     train, test = draw_examples(recipe, path.parent, data_dir)
@@ -41,10 +41,10 @@ def train_zoo(path: Path, out: Path, data_dir: Path | None, pool: Pool, bar: Bar
     record = _resume(record_path, task, recipe, train, test)
     with exclusive(out, recipe.name):
         write_json(record_path, record)
-        return _train(recipe, task, (train, test), record_path, pool, bar)
+        return _train(recipe, task, (train, test), record_path, execution)
 
 
-def _train(recipe: Recipe, task: Task, splits: Any, record_path: Path, pool: Pool, bar: Bar) -> Zoo:
+def _train(recipe: Recipe, task: Task, splits: Any, record_path: Path, execution: Execution) -> Zoo:
     from pgdl.contract.shards import write_shards
     from pgdl.zoo.training import ATTEMPTS, train_model
 
@@ -67,17 +67,16 @@ def _train(recipe: Recipe, task: Task, splits: Any, record_path: Path, pool: Poo
     left = [number for number in range(len(cells)) if not is_done(number)]
     if left:
         remove(task.reference)  # an unfinished zoo must not pass for a task
-    advance = bar(task.name, len(left))
-    jobs = ((number, partial(train_model, recipe, number, task.folder)) for number in left)
-    problems, seconds = {}, 0.0
-    for number, outcome in pool.run(jobs):
-        if outcome.error:
-            problems[number] = outcome.error
+    jobs = [Job(number, partial(train_model, recipe, number, task.folder)) for number in left]
+    problems = {}
+    seconds = 0.0
+    for number, result in run(jobs, execution, task.name):
+        if result.error:
+            problems[number] = result.reason()
         else:
-            finished[str(number)] = outcome.result
+            finished[str(number)] = result.value
             write_json(record_path, record)
-        seconds += outcome.seconds
-        advance()
+        seconds += result.seconds
 
     for number in set(range(len(cells))) - set(problems):
         if not fits(number):

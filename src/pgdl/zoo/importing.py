@@ -1,5 +1,6 @@
 """From Sequential models trained elsewhere, and a CSV of their hyperparameters, to a task."""
 
+import contextlib
 import inspect
 import json
 import shutil
@@ -20,7 +21,7 @@ from pgdl.data.splits import read_splits
 from pgdl.models.adapters.keras_models import declared_shape, is_compiled_for_regression
 from pgdl.models.files.opening import is_for_keras, listed_models, open_model
 from pgdl.models.model import REGRESSOR
-from pgdl.support.progress import Bar
+from pgdl.support.progress import Progress
 from pgdl.support.tables import read_table
 from pgdl.zoo.build import write_reference
 from pgdl.zoo.training import evaluation_function
@@ -46,7 +47,6 @@ def import_zoo(
     label: str | None,
     divide_by: float,
     task: Task,
-    bar: Bar,
 ) -> int:
     """The sheet's `model` column holds paths, relative to it; the others are hyperparameters.
 
@@ -69,8 +69,10 @@ def import_zoo(
     train, test = ((x.astype(np.float32) / divide_by, y) for x, y in (train, test))
     scratch = task.folder.with_name(f".{task.name}.importing")
     shutil.rmtree(scratch, ignore_errors=True)
-    advance, models = bar(task.name, len(paths)), {}
-    try:
+    models = {}
+    with contextlib.ExitStack() as stack:
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        advance = stack.enter_context(Progress().bar(task.name, len(paths)))
         for number, path in enumerate(paths):
             release_models()
             source = open_model(path)
@@ -92,8 +94,6 @@ def import_zoo(
         write_shards(scratch, "train", *_shuffled(*train))
         write_shards(scratch, "test", *test)
         scratch.rename(task.folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
     write_reference(task, {name: list(dict.fromkeys(v)) for name, v in hparams.items()}, models)
     return len(test[1])
 

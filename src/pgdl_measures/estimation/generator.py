@@ -1,9 +1,6 @@
-"""Learned stand-ins: a generator is trained on the training set, once for all of its models."""
+"""A generator of synthetic images, trained on the training set once for all of its models."""
 
-import hashlib
-import os
-from pathlib import Path
-from typing import Any, Dict, Iterator, Optional, Tuple
+from typing import Any, Callable, Dict, Tuple
 
 import numpy as np
 from scipy import ndimage
@@ -12,7 +9,6 @@ from ..examples import Sample
 from .kernel_learner import KernelLearner
 from .trial import PARENTS
 
-KEPT_IN = "PGDL_KEPT_IN"  # the variable that names a folder for its state and samples, if any
 LEARNED_FROM, LONGEST_SIDE = 20_000, 32
 BATCH, ROUND, PATIENCE = 32, 250, 4  # images; steps; rounds without a gain on the held-back ones
 STEPS_FOR_2000, MOST_STEPS = 5000, 25_000
@@ -21,33 +17,19 @@ SAMPLING_STEPS, GUIDED_STEPS, PILOT = 8, 5, 500
 CLARITY, MOST_GUIDANCE = 0.9, 3.0
 
 
-def generated(examples: Sample, seed: int, steps: int, count: int) -> Sample:
-    *_, samples = rounds(examples, seed, steps, count)
-    assert samples
-    return samples
+State = Dict[str, np.ndarray]  # empty at first, and with "samples" once training has ended
+
+
+def trainer(examples: Sample, seed: int, steps: int, count: int) -> Callable[[State], State]:
+    """Return the function that takes a state of training one round further."""
+    generator = _Generator(examples, seed)
+    return lambda state: generator.after(state, most_steps(len(examples.y), steps), count)
 
 
 def most_steps(examples: int, cap: int) -> int:
     return cap or int(
         np.clip(STEPS_FOR_2000 * np.sqrt(examples / 2000), STEPS_FOR_2000, MOST_STEPS)
     )
-
-
-def rounds(examples: Sample, seed: int, steps: int, count: int) -> Iterator[Optional[Sample]]:
-    """None after each round of training, and then the samples. A kept state is taken up."""
-    place, generator, state = _place(examples, seed, steps, count), None, {}
-    while True:
-        if place and place.exists():  # another process may have done the last round
-            with np.load(str(place)) as kept:
-                state = dict(kept)
-        if "samples" not in state:
-            generator = generator or _Generator(examples, seed)
-            state = generator.after(state, most_steps(len(examples.y), steps), count)
-            _keep(place, state)
-        if "samples" in state:
-            break
-        yield None
-    yield Sample(state["samples"], np.resize(examples.y, len(state["samples"])))
 
 
 class _Generator:
@@ -64,7 +46,7 @@ class _Generator:
         self._x = np.pad(self._x, [(0, 0), *((0, -side % 4) for side in sides), (0, 0)], "edge")
         self._sides, self._flow = sides, Flow(self._x.shape[1:], self._any, self._rng(0))
 
-    def after(self, state: Dict[str, np.ndarray], steps: int, count: int) -> Dict[str, np.ndarray]:
+    def after(self, state: State, steps: int, count: int) -> State:
         """The state a round later; or the samples, once the held-back images gain no more."""
         held, losses = min(HELD_BACK, len(self._y) // 10 + 1), list(state.get("losses", ()))
         if state:
@@ -148,23 +130,3 @@ def _resized(x: np.ndarray, sides: Any) -> np.ndarray:
     return np.stack(
         [ndimage.zoom(each, (*np.divide(sides, x.shape[1:3]), 1), order=1) for each in x]
     )
-
-
-def _place(examples: Sample, *facts: int) -> Optional[Path]:
-    """Named by the examples, the settings and the code."""
-    if not os.environ.get(KEPT_IN):
-        return None
-    digest, here = hashlib.sha256(repr((facts, examples.x.shape)).encode()), Path(__file__)
-    for source in (here, here.parents[1] / "backends" / "tf_keras" / "flow.py"):
-        digest.update(source.read_bytes())
-    for array in examples:
-        digest.update(np.ascontiguousarray(array).data)
-    return Path(os.environ[KEPT_IN], f"generator-{digest.hexdigest()[:32]}.npz")
-
-
-def _keep(place: Optional[Path], arrays: Dict[str, Any]) -> None:
-    if place:
-        place.parent.mkdir(parents=True, exist_ok=True)
-        scratch = place.with_name(f".{os.getpid()}.{place.name}")
-        np.savez(str(scratch), **arrays)
-        scratch.replace(place)

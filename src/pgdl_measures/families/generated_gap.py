@@ -1,42 +1,57 @@
-"""The gap on a generator's samples, weighed with that on blends. See docs/methods.md."""
+"""The generalization gap, as seen on a generator's samples. See docs/methods.md."""
+
+from typing import Callable, Optional
 
 import numpy as np
 
-from ..estimation.generator import LEARNED_FROM, ROUND, generated, most_steps, rounds
+from ..estimation.generator import LEARNED_FROM, State, trainer
 from ..estimation.trial import PARENTS, too_few
 from ..examples import most_examples
 from ..probe import Probe
-from ..registry import Between, Groundwork, measure
+from ..registry import Between, measure
 from .estimated_gap import estimated_gap
 
-OF_SAMPLES = 0.5
+WEIGHT_OF_SAMPLES = 0.5
 
 
-def _groundwork(probe: Probe, *, steps: int, samples: int) -> Groundwork:
-    examples, samples = probe.sample(LEARNED_FROM), min(samples, most_examples(probe.input_shape))
-    is_wanted = _has_images(probe) and not too_few(examples.y[:PARENTS])
-    work = rounds(examples, probe.seed, steps, samples) if is_wanted else iter(())
-    return Groundwork(-(-most_steps(len(examples.y), steps) // ROUND) + 1, work)
-
-
-@measure(signed=True, limits={"steps": Between(0)}, groundwork=_groundwork)
+@measure(signed=True, limits={"steps": Between(0)}, slow=True)
 def generated_gap(probe: Probe, *, steps: int = 0, samples: int = 6000) -> float:
     """The mean of `estimated_gap` and the drop on samples from a generator of the training set.
 
     `steps` caps the generator's training; with 0 the cap follows the number of examples.
     """
-    on_blends = estimated_gap(probe)
-    if not _has_images(probe):
-        return float(on_blends)
-    count = min(samples, most_examples(probe.input_shape))
-    x, y = probe.share(
-        ("generated", steps, count),
-        lambda: generated(probe.sample(LEARNED_FROM), probe.seed, steps, count),
-    )
+    on_mixup_examples = estimated_gap(probe)
+    if not needs_generator(probe):
+        return float(on_mixup_examples)
+    x = generated_images(probe, steps, samples)
+    y = np.resize(probe.sample(LEARNED_FROM).y, len(x))
     training = np.mean(probe.sample_logits(PARENTS).argmax(axis=1) == probe.sample(PARENTS).y)
     on_samples = training - np.mean(probe.logits(x).argmax(axis=1) == y)
-    return float(OF_SAMPLES * on_samples + (1 - OF_SAMPLES) * on_blends)
+    return float(WEIGHT_OF_SAMPLES * on_samples + (1 - WEIGHT_OF_SAMPLES) * on_mixup_examples)
 
 
-def _has_images(probe: Probe) -> bool:
-    return len(probe.input_shape) == 3 and probe.input_shape[-1] <= 4
+def needs_generator(probe: Probe) -> bool:
+    has_images = len(probe.input_shape) == 3 and probe.input_shape[-1] <= 4
+    return has_images and not too_few(probe.sample(PARENTS).y)
+
+
+def trainer_for(probe: Probe, steps: int, samples: int) -> Callable[[State], State]:
+    count = min(samples, most_examples(probe.input_shape))
+    return trainer(probe.sample(LEARNED_FROM), probe.seed, steps, count)
+
+
+def generated_images(
+    probe: Probe, steps: int, samples: int, trained: Optional[State] = None
+) -> np.ndarray:
+    """Return the samples that a task's models share, from a `trained` generator or a new one."""
+
+    def generate() -> np.ndarray:
+        state = trained
+        if state is None:
+            train = trainer_for(probe, steps, samples)
+            state = train({})
+            while "samples" not in state:
+                state = train(state)
+        return state["samples"]
+
+    return probe.share(("generated", steps, samples), generate)

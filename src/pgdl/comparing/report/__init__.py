@@ -1,0 +1,1 @@
+"""Writes a comparison as a page, tables and figures."""

@@ -1,0 +1,1 @@
+"""Scores the measures of some studies against the gap, and against each other."""

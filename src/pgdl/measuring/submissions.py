@@ -1,0 +1,64 @@
+"""The jobs that run an entry's own `complexity` on the models of a task."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pgdl.contract.submission import load_submission, measure_model
+from pgdl.measuring.subjects import CHECK
+from pgdl.measuring.task_models import LoadedModel, TaskModel
+from pgdl.running.code import Outside, Sources
+from pgdl.running.jobs import Job
+from pgdl.support.archives import Members
+
+
+class Submission:
+    """A run's copy of an entry."""
+
+    def __init__(self, name: str, files: Members, home: Path) -> None:
+        self.name = name
+        sources = Sources(files)
+        self.digest = sources.digest
+        self._folder = sources.copy_into(home, Path(name).name)
+        self._key = Outside.of(sorted(self._folder.glob("*.py"))).key(self.digest)
+
+    def jobs(self, models: Sequence[TaskModel]) -> list[Job]:
+        function = functools.partial(_value, self._folder)
+        return [
+            model.job(self.name, function, self._key, [(model.name, model.seed, CHECK)])
+            for model in models
+        ]
+
+
+def _value(entry: Path, model: LoadedModel, _check: None) -> float:
+    with _own_modules(entry):
+        return measure_model(_load_once(entry), model.folder, model.dataset)
+
+
+_load_once = functools.cache(load_submission)
+_modules: dict[Path, dict[str, Any]] = {}
+
+
+@contextlib.contextmanager
+def _own_modules(entry: Path) -> Iterator[None]:
+    """Let an entry import its own files alone, as on the platform, even its own pgdl_measures."""
+    own_names = {path.stem for path in entry.iterdir() if path.suffix == ".py" or path.is_dir()}
+    own_names -= sys.stdlib_module_names | {"pgdl"}
+
+    def swap(modules: dict[str, Any]) -> dict[str, Any]:
+        names = [name for name in sys.modules if name.split(".")[0] in own_names]
+        taken = {name: sys.modules.pop(name) for name in names}
+        sys.modules.update(modules)
+        return taken
+
+    ours = swap(_modules.get(entry, {}))
+    search_path = list(sys.path)
+    sys.path.insert(0, str(entry))
+    try:
+        yield
+    finally:
+        sys.path[:] = search_path
+        _modules[entry] = swap(ours)

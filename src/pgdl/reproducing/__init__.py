@@ -1,0 +1,1 @@
+"""Fetches the contest's data, and sets our scores beside the winning paper's."""
