@@ -20,7 +20,8 @@ from pgdl.zoo.recipe import Recipe
 ATTEMPTS = 3
 SHIFT_PIXELS = 2
 MIXUP_ALPHA = 0.4
-MIN_PROGRESS = 0.01  # a smaller relative fall of the training loss is a plateau
+LOWEST_RATE = 1 / 8  # of the first learning rate, below which plateaus do not halve it
+MIN_PROGRESS = 0.005  # a smaller relative fall of the training loss is a plateau
 _OPTIMIZERS = {
     "adam": keras.optimizers.Adam,
     "adamw": keras.optimizers.AdamW,
@@ -73,15 +74,19 @@ def _train(
     for epochs in range(1, recipe.max_epochs + 1):
         rows = rng.permutation(len(x))[: len(x) // size * size]
         epoch = augment(x[rows], targets[rows], settings["augmentation"].split("+"), rng)
-        train_epoch(*(array.reshape(-1, size, *array.shape[1:]) for array in epoch))
+        batches = (array.reshape(-1, size, *array.shape[1:]) for array in epoch)
+        epoch_loss = float(train_epoch(*batches))
         accuracy, loss = evaluate(x, y)
         if recipe.is_fitted({"train_acc": accuracy, "train_loss": loss}) or not np.isfinite(loss):
             break
-        if loss < (1 - MIN_PROGRESS) * best_loss:
-            best_loss = loss
+        # The loss over a whole epoch is far steadier than that at its end.
+        is_starting = accuracy < 0.5  # a slow start is no plateau
+        if is_starting or epoch_loss < (1 - MIN_PROGRESS) * best_loss:
+            best_loss = epoch_loss
             last_progress = epochs
         elif recipe.patience and epochs - last_progress >= recipe.patience:
-            optimizer.learning_rate.assign(optimizer.learning_rate / 2)
+            halved = float(optimizer.learning_rate.numpy()) / 2
+            optimizer.learning_rate.assign(max(halved, LOWEST_RATE * settings["learning_rate"]))
             last_progress = epochs
     write_weights(folder / TRAINED, model)
     test_accuracy, test_loss = evaluate(*test)
@@ -143,14 +148,14 @@ def _epoch_function(model: Any, optimizer: Any, settings: dict[str, Any]) -> Any
     optimizer.build(variables)
     kernels = [variable for variable in variables if variable.ndim > 1]
 
-    def step(_: Any, batch: Any) -> Any:
+    def step(total: Any, batch: Any) -> Any:
         with tf.GradientTape() as tape:
             logits = model(batch[0], training=True)
             loss = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(batch[1], logits))
             if settings["weight_decay"] and settings["optimizer"] != "adamw":
                 loss += settings["weight_decay"] * tf.add_n([tf.nn.l2_loss(k) for k in kernels])
         optimizer.apply(tape.gradient(loss, variables), variables)
-        return loss
+        return total + loss
 
     def epoch(x: Any, targets: Any) -> Any:
         return tf.foldl(step, (x, targets), initializer=0.0, parallel_iterations=1)
