@@ -7,7 +7,7 @@ from pgdl.contract.errors import PgdlError
 
 if TYPE_CHECKING:
     from pgdl.api import Audit, Estimator, compare, estimate, evaluate, layers, load_task, plot
-    from pgdl.comparing.statistics.criteria import (
+    from pgdl.comparing.criteria import (
         chance,
         cmi,
         granulated_kendall,
@@ -38,5 +38,5 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'pgdl' has no attribute {name!r}")
     is_criterion = name in ("chance", "cmi", "granulated_kendall", "kendall", "sign_error")
-    home = "comparing.statistics.criteria" if is_criterion else "api"
+    home = "comparing.criteria" if is_criterion else "api"
     return getattr(importlib.import_module(f"pgdl.{home}"), name)

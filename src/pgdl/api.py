@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgdl.audit.labelling import Labelling, metric_name, metric_of
+from pgdl.audit.labelling import Labelling, metric_name
+from pgdl.audit.prediction_tables import TableLayout, column_names
 from pgdl.audit.predictions import read_predictions
 from pgdl.contract.errors import PgdlError
 from pgdl.contract.startup import import_quietly
@@ -26,9 +27,10 @@ from pgdl.models.files.opening import Build, named
 from pgdl.rank import ranking
 from pgdl.running.result import Result
 from pgdl.running.run import Execution
+from pgdl.support.cells import names_in
 from pgdl.support.notes import Diverged, Misread, NoValue
 from pgdl.support.outputs import require_output
-from pgdl.verdict import Verdict, verdict_on
+from pgdl.verdict import Verdict, verdict_on, verdict_on_predictions
 from pgdl_measures.entry import checked_seed
 from pgdl_measures.layers import Layer
 from pgdl_measures.plugins import load_plugins
@@ -187,6 +189,12 @@ class Audit:
         sheet: str | PathLike[str] | None = None,
         drop: str | Sequence[str] = (),
         seed: int = 0,
+        classes: Sequence[Any] | None = None,
+        map: Mapping[Any, Any] | None = None,
+        models: str | Sequence[str] = (),
+        id: str | None = None,
+        long: str | Sequence[str] = (),
+        validation: Any = None,
     ) -> "Audit":
         """An audit of what some models have already said.
 
@@ -195,17 +203,25 @@ class Audit:
         examples: what a person needs to see of each row; or the name of the column that holds
             it, or a list of such names.
         """
-        names, classes, votes, pool = read_predictions(
-            predictions, examples, [drop] if isinstance(drop, str) else drop
+        shown = column_names(examples, predictions)
+        layout = TableLayout(shown, _listed(models), _listed(drop), id, names_in(long))
+        declared = names_in(classes) if isinstance(classes, str) else classes
+        path = _path(sheet)
+        # To name the positive class is to say that it is one, whichever models predict it.
+        renamed = {**({} if declared or positive is None else {positive: positive}), **(map or {})}
+        given = read_predictions(
+            predictions, None if shown else examples, layout, declared, renamed, validation, path
         )
-        chosen = metric_of(metric, positive, classes)
-        labelling = Labelling(votes, classes, pool, chosen, _path(sheet), checked_seed(seed))
-        rows = {name: Result({}) for name in names}
-        return audit_of(Verdict(rows, names, classes, chosen, labelling))
+        return audit_of(verdict_on_predictions(given, metric, positive, path, checked_seed(seed)))
 
     @property
     def classes(self) -> list[Any]:
         return list(self._verdict.classes)
+
+    @property
+    def skip_mark(self) -> str:
+        """The label that skips an example: "?", unless that is the name of a class."""
+        return self._labelling.skip_mark
 
     def ask(self, count: int = 25) -> np.ndarray:
         """The positions in the pool of so many examples to label. Unanswered ones come first."""
@@ -213,7 +229,7 @@ class Audit:
 
     def examples(self, rows: Any) -> Any:
         """The pool's examples at these positions, as given. Those of a folder are paths."""
-        return self._labelling.example(0)[0].given_at(rows)
+        return self._labelling.examples(rows)
 
     def tell(self, rows: Any, labels: Any) -> None:
         """The labels at some positions that `ask` gave. None or "?" skips an example."""
@@ -336,6 +352,7 @@ def compare(
     by: str | None = None,
     loss: str | None = None,
     baseline: str | None = None,
+    run: str | Sequence[str] = (),
 ) -> pd.DataFrame:
     """How well each measure in a table of runs ranks their gaps, as in `summary.csv`.
 
@@ -346,13 +363,16 @@ def compare(
     loss: the column of training losses, which `partial_kendall` allows for.
     """
     from pgdl.comparing.runs.exports import read_studies
-    from pgdl.comparing.runs.roles import Asked
+    from pgdl.comparing.runs.table import Asked
     from pgdl.comparing.statistics.comparison import Comparison
 
-    grid = [*map(str.strip, hparams.split(","))] if isinstance(hparams, str) else [*hparams]
-    names = [measures] if isinstance(measures, str) else [*measures]
+    for flag, column in {"gap": gap, "by": by, "loss": loss, "baseline": baseline}.items():
+        if not isinstance(column or "", str):
+            raise PgdlError(f"{flag} takes the name of one column, not {column!r}.")
+    settings = names_in(hparams) if isinstance(hparams, str) else [*hparams]
+    asked = Asked(gap, settings, _listed(measures), baseline, by, loss, _listed(run))
     source = Path(table) if isinstance(table, str | PathLike) else table
-    comparison = Comparison(*read_studies(source, Asked(gap, grid, names, baseline, by, loss)))
+    comparison = Comparison(*read_studies(source, asked))
     _warn([*comparison.warnings(), *(n for study in comparison.studies for n in study.notes)])
     return comparison.table()
 
@@ -369,6 +389,10 @@ def _run_here(models: Mapping[Any, Any], inputs: Inputs, functions: Mapping[str,
     ((subject,),) = subjects_of(models, inputs, Execution())
     jobs = [subject.model_job(name, function) for name, function in functions.items()]
     return ModelResults(jobs, inputs, Execution()).rows()[subject.name]
+
+
+def _listed(names: Any) -> list[Any]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _path(sheet: str | PathLike[str] | None) -> Path | None:

@@ -12,6 +12,7 @@ import pandas as pd
 from pgdl.audit.belief import Votes
 from pgdl.audit.labelling import Labelling, metric_of
 from pgdl.audit.metrics import Metric
+from pgdl.audit.predictions import Predictions
 from pgdl.audit.sheet import Sheet
 from pgdl.audit.validation import are_copies, validation_of
 from pgdl.contract.errors import PgdlError
@@ -50,8 +51,17 @@ class Verdict(NamedTuple):
             title = f"mean {title}" if positive is None else f"{title} for {self.classes[positive]}"
         findings = self.labelling and self.labelling.findings()
         if findings and findings.answered:
-            return from_labels(self.rows, self.names, findings, self.metric, title)
-        return from_training(self.rows, self.metric, title)
+            table = from_labels(self.rows, self.names, findings, self.metric, title)
+        else:
+            table = from_training(self.rows, self.metric, title)
+        if findings:
+            table.attrs["warnings"] += findings.remarks
+            if findings.unrecognised is not None:
+                shares = dict(zip(self.names, findings.unrecognised, strict=True))
+                table.insert(
+                    table.columns.get_loc("evidence"), "unrecognised", table.index.map(shares)
+                )
+        return table
 
 
 def verdict_on_files(
@@ -67,6 +77,18 @@ def verdict_on_files(
         inputs = Inputs.from_files(files)
         folds = folds_for(inputs.data, None, None, cv=True, groups=None)
         return verdict_on(named(paths), inputs, folds, metric, positive, sheet, execution)
+
+
+def verdict_on_predictions(
+    given: Predictions, metric: str, positive: Any, sheet: Path | None, seed: int
+) -> Verdict:
+    vocabulary = given.vocabulary
+    chosen = metric_of(metric, positive, vocabulary.classes)
+    labelling = Labelling(
+        given.votes, vocabulary.classes, given.pool, chosen, sheet, seed, given=given
+    )
+    rows = {name: Result({}) for name in vocabulary.models}
+    return Verdict(rows, vocabulary.models, vocabulary.classes, chosen, labelling)
 
 
 def verdict_on(

@@ -50,10 +50,9 @@ def test_other_spellings_blanks_and_probabilities():
 @pytest.mark.parametrize(
     ("column", "message"),
     [
-        ({"text": TEXTS}, "differs in every row"),
-        ({"p": RNG.rand(400)}, "holds scores"),
-        ({"Label": TRUTH}, "would count as a model"),
-        ({"c": Y}, "unlike the other columns"),
+        ({"text": TEXTS}, "which are no classes"),
+        ({"p": RNG.rand(400)}, "which are no classes"),
+        ({"c": Y}, rf"c: 0 \({400 - Y.sum()}\), 1 \({Y.sum()}\)"),
     ],
 )
 def test_a_column_that_is_no_model_is_refused(column, message):
@@ -122,5 +121,114 @@ def test_an_index_is_followed_or_refused():
     assert audit.table().estimated_accuracy["b"] == pytest.approx(np.mean(FRAME.b == TRUTH))
     with pytest.raises(pgdl.PgdlError, match="different orders"):
         pgdl.Audit.from_predictions({"a": FRAME.a, "b": FRAME.b[::-1]})
-    with pytest.raises(pgdl.PgdlError, match="unlike the other columns"):
+    with pytest.raises(pgdl.PgdlError, match="may not be classes"):
         pgdl.Audit.from_predictions({"a": Y, "b": 2 * Y - 1})
+
+
+def accuracies(*arguments, **options):
+    return audited(*arguments, **options).table().estimated_accuracy.to_dict()
+
+
+EXPECTED = pytest.approx({name: np.mean(FRAME[name] == TRUTH) for name in "ab"})
+
+
+@pytest.mark.parametrize("models", [["a", "b"], ["b"]])
+def test_other_answers_stop_the_audit_until_they_are_settled(models):
+    is_odd = (FRAME.b == "spam") & (FRAME.index % 4 == 0)
+    frame = FRAME.assign(b=FRAME.b.mask(is_odd, "Spam."))[models]
+    with pytest.raises(pgdl.PgdlError, match=rf"b: 'Spam.' \({is_odd.sum()}\)"):
+        pgdl.Audit.from_predictions(frame)
+    assert accuracies(frame, map={"spam.": "spam"})["b"] == pytest.approx(np.mean(FRAME.b == TRUTH))
+    row = audited(frame, classes=["ham", "spam"]).table().loc["b"]
+    assert row.estimated_accuracy == pytest.approx(np.mean(frame.b == TRUTH))
+    assert row.unrecognised == is_odd.mean()
+    with pytest.raises(pgdl.PgdlError, match="'spma' is not one of the classes"):
+        pgdl.Audit.from_predictions(FRAME.assign(b=frame.b), map={"Spam.": "spma"})
+
+
+@pytest.mark.parametrize("name", ["NA", "-", "?", "None", "new: x"])
+def test_no_name_of_a_class_is_reserved(here, name):
+    FRAME.replace("spam", name).assign(text=TEXTS).to_csv("p.csv", index=False)
+    truth = np.where(Y, name, "ham")
+    assert accuracies("p.csv", truth=truth, examples="text", sheet="s.csv") == EXPECTED
+    audit = pgdl.Audit.from_predictions("p.csv", examples="text")
+    audit.tell(audit.ask(3), [None, name, name])
+    assert set(audit.table().evidence) == {"2 labels"}
+
+
+def test_a_class_that_one_model_never_predicts_is_settled_by_the_labels():
+    truth = np.array(["a", "b", "c"])[np.arange(400) % 3]
+    frame = pd.DataFrame({"full": truth, "wary": np.where(truth == "c", "a", truth)})
+    assert accuracies(frame, truth=truth) == pytest.approx({"full": 1, "wary": 267 / 400})
+    with pytest.raises(pgdl.PgdlError, match=r"full: 'c' \(133\)"):
+        accuracies(frame, truth=frame.wary.to_numpy())
+
+
+def test_exports_load_as_they_come(here):
+    wide = FRAME.assign(id=range(400), text=TEXTS, remark="fine")
+    wide.to_json("p.jsonl", orient="records", lines=True)
+    wide.melt(["id", "text"], ["a", "b"]).to_csv("long.csv", index=False)
+    wide[["id", "text", "a"]].rename(columns={"a": "answer"}).to_csv("a.csv", index=False)
+    wide[["b", "id"]][::-1].rename(columns={"b": "answer"}).to_parquet("b.parquet")
+    assert accuracies("p.jsonl", examples="text", models="?") == EXPECTED
+    assert accuracies("long.csv", examples="text", long="id,variable,value") == EXPECTED
+    assert accuracies(["a.csv", "b.parquet"], examples="text", id="id") == EXPECTED
+    with pytest.raises(pgdl.PgdlError, match="--long text,variable"):
+        pgdl.Audit.from_predictions("long.csv", examples="text", drop=["id", "variable"])
+    pd.read_csv("a.csv")[1:].to_csv("a.csv", index=False)
+    with pytest.raises(pgdl.PgdlError, match="a has no row for 0"):
+        pgdl.Audit.from_predictions(["a.csv", "b.parquet"], examples="text", id="id")
+
+
+def test_validation_labels_count_and_are_not_asked_for_again(here):
+    labels = pd.Series(TRUTH).where(np.arange(400) % 4 == 0)
+    FRAME.assign(text=TEXTS, gold=labels).to_csv("p.csv", index=False)
+    pd.DataFrame({"label": labels, "Text": TEXTS}).dropna()[::-1].to_csv("v.csv", index=False)
+    for validation in ("gold", "v.csv", labels):
+        options = {"examples": "text", "models": "?", "validation": validation}
+        assert set(pgdl.Audit.from_predictions("p.csv", **options).table().evidence) == {
+            "100 labels"
+        }
+        assert accuracies("p.csv", count=300, **options) == EXPECTED
+    assert "100 labels" in command("audit", "p.csv", "--show", "text", "--validation", "gold").text
+
+
+def test_showing_other_columns_keeps_every_label(here):
+    many = {f"f{number}": np.arange(400) * number for number in range(1, 12)}
+    frame = FRAME.assign(text=TEXTS, **many, **{"@time": [f"-{n}s" for n in range(400)]})
+    options = {"models": "?", "sheet": "s.csv"}
+    audited(frame, 30, examples=["@time", "text"], **options)
+    for count, shown in enumerate([["@time", "text"], list(many), ["text"]], 1):
+        audit = audited(frame, 10, examples=shown, **options)
+        assert set(audit.table().evidence) == {f"{30 + 10 * count} labels"}
+    assert list(pd.read_csv("s.csv"))[:4] == ["number", "label", "'@time", "text"]
+
+
+def test_numbers_that_were_sorted_apart_from_their_keys_are_noticed_but_not_rounded_ones(here):
+    frame = FRAME.assign(size=np.random.RandomState(0).rand(400))
+    audited(frame, 40, examples="size", sheet="s.csv")
+    sheet = pd.read_csv("s.csv", float_precision="round_trip")
+    sheet.round(3).to_csv("s.csv", index=False)
+    pgdl.Audit.from_predictions(frame, examples="size", sheet="s.csv")
+    sheet[["label", "size"]] = sheet[["label", "size"]].sort_values("size").to_numpy()
+    sheet.to_csv("s.csv", index=False)
+    with pytest.raises(pgdl.PgdlError, match="its size is that of another row"):
+        pgdl.Audit.from_predictions(frame, examples="size", sheet="s.csv")
+
+
+def test_answers_in_another_column_are_pointed_out(here):
+    rows = pgdl.Audit.from_predictions(FRAME, examples=TEXTS, sheet="s.csv").ask(20)
+    pd.read_csv("s.csv").assign(verdict=TRUTH[rows]).to_csv("s.csv", index=False)
+    with pytest.warns(
+        UserWarning, match="20 rows with no label have a class in the column 'verdict'"
+    ):
+        pgdl.Audit.from_predictions(FRAME, examples=TEXTS, sheet="s.csv")
+
+
+def test_a_pool_that_is_shuffled_in_place_is_refused():
+    texts = list(TEXTS)
+    audit = pgdl.Audit.from_predictions(FRAME, examples=texts)
+    rows = audit.ask(5)
+    texts.reverse()
+    with pytest.raises(pgdl.PgdlError, match="changed in place"):
+        audit.examples(rows)

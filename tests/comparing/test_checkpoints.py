@@ -82,11 +82,18 @@ def test_checkpoints_of_two_architectures_go_to_a_report_and_an_edit_reruns_its_
 @pytest.mark.slow
 def test_a_file_that_does_not_fit_its_row_fails_the_run_and_the_others_go_on(truth):
     Path("run_3.pt").write_bytes(Path("run_4.pt").read_bytes())
-    runs = pd.read_csv("runs.csv").assign(accuracy=0.5, train_acc=[50] * 5 + [200] + [50] * 7)
+    runs = pd.read_csv("runs.csv").assign(train_acc=[50] * 5 + [200] + [50] * 7)
     runs.assign(bias=runs.bias.map({True: "yes", False: "no"})).to_csv("runs.csv", index=False)
     run = compared()
     assert (run.code, "the settings are arch, width, bias, lr." in run.text) == (1, True)
     assert set(truth.model) - set(pd.read_csv("out/values.csv").model) == {"run_3.pt", "run_5.pt"}
+
+
+@pytest.mark.slow
+def test_a_logged_result_is_not_taken_for_a_setting(truth):
+    pd.read_csv("runs.csv").assign(score=truth.gap + np.arange(12) / 1e6).to_csv("runs.csv")
+    assert "'score' follows the models' accuracy" in compared().text
+    assert compared("--hparams", "arch,width,bias,lr").code == 0
 
 
 @pytest.mark.parametrize(

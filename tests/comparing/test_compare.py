@@ -24,7 +24,8 @@ def sheet(here):
     table = table.assign(model=range(24), exact=table.gap, winner=rng.random(24), remark="fine")
     table[HOSTILE], table["holed"] = -table.gap, table.gap.where(table.index != 2)
     table.to_csv("runs.csv")
-    return "compare", "--table", "runs.csv", "--gap", "gap", "--hparams", "a,b,c,d", "--out", "out"
+    flags = "--hparams", "a,b,c,d", "--measure", "*", "--run", "model", "--out", "out"
+    return "compare", "--table", "runs.csv", *flags
 
 
 @pytest.mark.slow

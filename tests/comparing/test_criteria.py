@@ -49,7 +49,7 @@ def test_sign_error_is_that_of_the_worst_change():
 def test_cmi_runs_to_100_and_refuses_blanks():
     table = pd.DataFrame({**HPARAMS, "gap": np.arange(48) * 7 % 48})
     assert pgdl.cmi(table, "gap", "gap", list("abcde")) == pytest.approx(100)
-    with pytest.raises(pgdl.PgdlError, match="not a finite number in row 3"):
+    with pytest.raises(pgdl.PgdlError, match="no finite value in row 3"):
         pgdl.cmi(table.assign(m=table.gap.where(table.index != 3)), "m", "gap", list("abcde"))
 
 

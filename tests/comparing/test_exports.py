@@ -1,4 +1,5 @@
 import itertools
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,7 +11,7 @@ from helpers import pgdl
 from matplotlib.figure import Figure
 from scipy.stats import kendalltau
 
-from pgdl import cmi
+from pgdl import PgdlError, cmi, compare, kendall
 from pgdl.comparing.report import figures
 
 ODD_NAME = r"[a]_b & 50% \x $é τ^2~ ‖W‖₂ 模型 #<{"
@@ -25,25 +26,77 @@ def runs(here):
 
 
 def compared(*more):
-    run = pgdl("compare", "--table", "t.csv", "--out", "out", *more)
+    measures = () if "--measure" in more else ("--measure", "*")
+    run = pgdl("compare", "--table", "t.csv", "--out", "out", *measures, *more)
     assert run.code == 0, run.text
     return run, pd.read_csv("out/summary.csv", index_col="measure")
 
 
 def test_unfinished_runs_and_columns_that_nobody_asked_for_change_nothing(runs):
     extra = runs[:3].assign(State=["crashed", "running", "finished"], gap=[0.5, 0.6, "#DIV/0!"])
-    totals = pd.DataFrame({"gap": [0.5], "m": [1.0]})
-    table = pd.concat([runs.assign(State="finished"), extra, totals]).replace({"a": {"none": ""}})
-    table = table.assign(commit=["1234567"] + ["ab12cd3"] * 27, ratio=["#DIV/0!"] + [1] * 27)
+    table = pd.concat([runs.assign(State="finished"), extra]).replace({"a": {"none": ""}})
+    table = table.assign(commit=["1234567"] + ["ab12cd3"] * 26, ratio=["1/2"] + [1] * 26)
     for name in ("Notes", "Notes", ""):
         table.insert(0, name, "x", allow_duplicates=True)
     table.iloc[:, ::-1].to_csv("t.csv", index=False)
-    run, summary = compared("--hparams", "a,b,c,d")
-    assert "4 of 28 runs: 1 crashed, 1 running, 1 with no gap, 1 with no settings" in run.text
-    assert summary.cmi.dropna().to_dict() == {"m": pytest.approx(cmi(runs, "m", "gap", "abcd"))}
-    assert list(compared("--hparams", "a,b,c,d", "--measure", "M")[1].index) == ["m"]
+    run, summary = compared("--hparams", "a,b,c,d", "--measure", "M")
+    assert "1 crashed (line 26); 1 running (line 27); 1 with no gap (line 28)" in run.text
+    assert summary.cmi.to_dict() == {"m": pytest.approx(cmi(runs, "m", "gap", "abcd"))}
+    assert "not scored: ratio, commit" in compared("--hparams", "a,b,c,d")[0].text
     asked = pgdl("compare", "--table", "t.csv", "--hparams", "a,b,c,d", "--measure", "ratio")
-    assert (asked.code, "line 2: 'ratio' is '#DIV/0!'" in asked.text) == (1, True)
+    assert (asked.code, "line 2: 'ratio' is '1/2'" in asked.text) == (1, True)
+
+
+def test_measures_must_be_named_and_the_error_gives_a_command_that_runs(runs):
+    table = runs.assign(sensitivity=1 - runs.gap, margin_dev=-runs.m)
+    table.assign(name=["max pooling", *(f"run {n}" for n in range(23))]).to_csv("my runs.csv")
+    refusal = pgdl("compare", "--table", "my runs.csv", "--hparams", "a,b,c,d")
+    assert refusal.code == 1
+    assert "These hold numbers: m, sensitivity, margin_dev." in refusal.text
+    command = shlex.split(refusal.text.splitlines()[-1].replace("--measure sensitivity", ""))
+    assert pgdl(*command[1:]).code == 0
+    assert pd.read_csv("out/compare/summary.csv").measure.tolist() == ["m", "margin_dev"]
+    assert pd.read_csv("out/compare/values.csv").model[0] == "max pooling"
+
+
+@pytest.mark.parametrize("ids", [[f"t{n}" for n in range(24)], range(24)])
+def test_a_log_of_epochs_is_refused_until_its_runs_are_named(runs, ids):
+    runs = runs.assign(which=ids)
+    early = runs.assign(gap=runs.gap[::-1].to_numpy(), m=1 - runs.m)
+    # Each run's last gap and last measure are on separate rows.
+    pd.concat([early, runs.assign(m=None), runs.assign(gap=None)]).to_csv("t.csv", index=False)
+    refusal = pgdl("compare", "--table", "t.csv", "--hparams", "a,b,c,d", "--measure", "*")
+    assert "line 26: 'which' repeats, so these 72 rows may be 24 runs" in refusal.text
+    summary = compared("--hparams", "a,b,c,d", "--run", "which")[1]
+    assert summary.kendall.to_dict() == {"m": pytest.approx(kendalltau(runs.m, runs.gap)[0])}
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+def test_cells_that_hold_dicts_are_flattened(runs, suffix):
+    results = runs[["gap", "m"]].assign(spare=np.nan).to_dict("records")
+    export = pd.DataFrame({"summary": results, "config": runs[list("abcd")].to_dict("records")})
+    export.to_csv("t.csv")
+    export.to_json("t.jsonl", orient="records", lines=True)
+    expected = pytest.approx(cmi(runs, "m", "gap", "abcd"))
+    for table in (export, f"t{suffix}"):
+        assert compare(table, hparams="a,b,c,d", measures="m").cmi.item() == expected
+
+
+def test_a_dataframe_keeps_its_types(runs):
+    # As text, these two would be one level, and a list of widths would be a number.
+    typed = runs.assign(c=runs.c.map({8: "NA", 16: "-"}), d=runs.d.map({1: (64, 32), 2: (64,)}))
+    assert cmi(typed, "m", "gap", "abcd") == cmi(runs, "m", "gap", "abcd")
+
+
+def test_the_criteria_read_a_table_as_compare_does(runs):
+    failed = runs[:1].assign(status="FAILED", gap=9.0, m=-9.0)
+    with pytest.warns(UserWarning, match=r"1 failed \(row 24\)"):
+        tau = kendall(pd.concat([runs.assign(status="FINISHED"), failed]), "m", "gap")
+    assert tau == pytest.approx(kendalltau(runs.m, runs.gap)[0])
+    with pytest.raises(PgdlError, match="tasks one, two, whose gaps cannot be pooled"):
+        kendall(runs.assign(task=["one", "two"] * 12), "m", "gap")
+    with pytest.raises(PgdlError, match="'e' is empty"):
+        cmi(runs.assign(e=None), "m", "gap", "abcde")
 
 
 def test_a_row_whose_cells_have_shifted_is_still_refused(runs):
@@ -67,7 +120,7 @@ def test_an_optuna_study_goes_to_a_report_with_no_edit(here):
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     study.optimize(objective, n_trials=40)
     study.trials_dataframe().to_csv("t.csv")
-    run, summary = compared("--gap", "value")
+    run, summary = compared("--gap", "value", "--measure", "user_attrs_*")
     done = study.trials_dataframe().query("state == 'COMPLETE'")
     expected = kendalltau(done.value, done.user_attrs_sharpness).statistic
     assert summary.kendall.to_dict() == {"user_attrs_sharpness": pytest.approx(expected)}
@@ -119,21 +172,15 @@ def test_a_legend_shows_every_level_apart():
 
 def test_a_task_column_parts_the_runs_and_one_of_another_name_is_pointed_out(runs):
     harder = runs.assign(gap=runs.gap + 1, m=runs.m - 5, Task="svhn")
-    totals = pd.DataFrame({"Task": ["Total"], "gap": [0.5]})
-    table = pd.concat([runs.assign(Task=["cifar"] * 23 + ["CIFAR"]), harder, totals])
+    table = pd.concat([runs.assign(Task=["cifar"] * 23 + ["CIFAR"]), harder])
     table.to_csv("t.csv", index=False)
-    run, summary = compared("--hparams", "a,b,c,d")
+    summary = compared("--hparams", "a,b,c,d")[1]
     assert list(summary.task) == ["cifar", "svhn"]
     assert list(summary.cmi) == pytest.approx([cmi(runs, "m", "gap", "abcd")] * 2)
-    assert "left out 1 of the file's rows" in run.text
     table.replace("CIFAR", "cifra").to_csv("t.csv", index=False)
-    assert (
-        "line 25: 'Task' is 'cifra'"
-        in pgdl("compare", "--table", "t.csv", "--hparams", "a,b,c").text
-    )
-    table[:-1].replace("CIFAR", "cifar").rename(columns={"Task": "data"}).to_csv(
-        "t.csv", index=False
-    )
+    refusal = pgdl("compare", "--table", "t.csv", "--hparams", "a,b,c")
+    assert "line 25: 'Task' is 'cifra'" in refusal.text
+    table.replace("CIFAR", "cifar").rename(columns={"Task": "data"}).to_csv("t.csv", index=False)
     assert "differ in 'data' are scored together" in compared("--hparams", "a,b,c,d")[0].text
 
 
@@ -144,7 +191,7 @@ def test_states_under_a_header_of_two_rows_are_left_out_or_counted(runs):
     table.set_axis(pd.MultiIndex.from_tuples(names), axis=1).to_csv("t.csv")
     run, summary = compared("--hparams", "a,b,c,d")
     assert summary.cmi.to_dict() == {"m": pytest.approx(cmi(runs, "m", "gap", "abcd"))}
-    assert "1 pruned, 1 oom, 1 timed out, 1 with no gap" in run.text
+    assert "1 pruned (line 27); 1 oom (line 28); 1 timed out (line 29); 1 with no gap" in run.text
     assert "for finished: 23 done, 1 stopped" in run.text
 
 
@@ -157,19 +204,7 @@ def test_the_latex_marks_a_measure_that_ranks_backwards_and_never_as_best(runs):
     assert "ranks backwards" in table
 
 
-@pytest.mark.parametrize(
-    ("prefix", "bookkeeping"),
-    [
-        ("param_", ["mean_fit_time", "std_score_time", "split0_test_score", "rank_test_score"]),
-        ("params.", ["experiment_id", "start_time", "tags.seed"]),
-        ("config/", ["pid", "timestamp", "time_total_s", "training_iteration"]),
-    ],
-)
-def test_an_exports_settings_are_found_and_its_bookkeeping_is_scored_only_if_named(
-    runs, prefix, bookkeeping
-):
-    table = runs.rename(columns={name: prefix + name for name in "abcd"})
-    table.assign(**dict.fromkeys(bookkeeping, runs.m)).to_csv("t.csv")
-    expected = pytest.approx(cmi(runs, "m", "gap", "abcd"))
-    assert compared()[1].cmi.to_dict() == {"m": expected}
-    assert compared("--measure", bookkeeping[0])[1].cmi.to_dict() == {bookkeeping[0]: expected}
+@pytest.mark.parametrize("prefix", ["param_", "params.", "config/"])
+def test_an_exports_settings_are_found_by_their_prefix(runs, prefix):
+    runs.rename(columns={name: prefix + name for name in "abcd"}).to_csv("t.csv")
+    assert compared()[1].cmi.to_dict() == {"m": pytest.approx(cmi(runs, "m", "gap", "abcd"))}

@@ -131,29 +131,20 @@ def test_a_list_sweeps_an_option():
         variants("dbi(layer=[])")
 
 
-def test_the_gaps_own_columns_and_their_like_are_scored_only_if_named(runs):
+def test_a_star_takes_every_numeric_column_but_the_gaps_own_and_the_settings(runs):
     table = runs.assign(seen=1 - runs["hp.lr"] / 9).assign(unseen=lambda t: t.seen - t.gap / 4)
-    table = table.assign(missed=100 - 100 * table.unseen, valLoss=runs.m_0, estimated_gap=runs.m_1)
-    expected = ["norm", "m_0", "m_1", "estimated_gap"]
-    for gap, given in (
-        ("seen - unseen", table.drop(columns="gap")),
-        ("gap", table.assign(gap=runs.gap / 4)),
-    ):
-        found = pgdl.compare(given, gap, "hp.*")
-        assert found.measure.tolist() == expected
-        assert found.kendall[1] == pytest.approx(kendalltau(runs.m_0, runs.gap).statistic)
-    assert pgdl.compare(given, gap, "hp.*", measures=["valloss", "m*"]).measure.tolist() == [
-        *("valLoss", "m_0", "m_1")
-    ]
+    found = pgdl.compare(table.drop(columns="gap"), "seen - unseen", "hp.*", measures="*")
+    assert found.measure.tolist() == ["norm", "m_0", "m_1"]
+    assert found.kendall[1] == pytest.approx(kendalltau(runs.m_0, runs.gap).statistic)
 
 
 def test_accuracies_in_two_units_give_no_gap(runs):
     table = runs.assign(train_acc=0.99, test_acc=90 - runs.gap)
     with pytest.raises(pgdl.PgdlError, match="some values are in percent"):
-        pgdl.compare(table, "train_acc - test_acc", "hp.*")
+        pgdl.compare(table, "train_acc - test_acc", "hp.*", measures="norm")
 
 
-def test_float32_settings_a_parent_run_and_rows_of_totals_change_nothing():
+def test_float32_settings_and_a_parent_run_change_nothing_and_totals_are_refused():
     rng, names = np.random.default_rng(0), ["params.opt", "params.lr", "params.wd"]
     clean = pd.DataFrame(itertools.product("ab", (0.1, 0.01, 0.001), (0.3, 0.7)), columns=names)
     clean = clean.assign(gap=rng.random(12), m=rng.random(12))
@@ -161,16 +152,16 @@ def test_float32_settings_a_parent_run_and_rows_of_totals_change_nothing():
     messy.loc[::2, names[1:]] = clean[names[1:]][::2].astype("float32").astype(float)
     expected = pgdl.cmi(clean, "m", "gap", names)
     assert pgdl.cmi(messy, "m", "gap", names) == expected
-    others = [{"params.trials": 12}, {names[0]: "Gesamt", "gap": 6, "m": 6}]
-    others.append({**clean.iloc[:, 1:].mean(), names[0]: "Mean"})
-    assert pgdl.compare(pd.concat([messy, messy[:2], pd.DataFrame(others)])).cmi.tolist() == [
-        expected
-    ]
+    parent = pd.DataFrame([{"params.trials": 12}])
+    assert pgdl.compare(pd.concat([messy, parent]), measures="m").cmi.tolist() == [expected]
+    totals = pd.DataFrame([{names[0]: "Gesamt", **clean[["gap", "m"]].sum()}])
+    for extra, cause in ((totals, "may be a row of totals"), (messy[:1], "repeats an earlier row")):
+        with pytest.raises(pgdl.PgdlError, match=f"row 12: .*{cause}"):
+            pgdl.compare(pd.concat([messy, extra]), measures="m")
 
 
-def test_a_last_row_of_means_is_known_by_its_numbers(runs):
-    runs.loc["Mittel"] = runs.mean(numeric_only=True).round(3)
-    found = pgdl.compare(runs, hparams="hp.*", measures="norm")
-    assert found.kendall.item() == pytest.approx(
-        kendalltau(runs.norm[:60], runs.gap[:60]).statistic
-    )
+@pytest.mark.parametrize("summary", ["mean", "std", "max"])
+def test_a_last_row_that_summarises_the_others_is_known_by_its_numbers(runs, summary):
+    runs.loc["Mittel"] = runs.select_dtypes("number").agg(summary).round(3)
+    with pytest.raises(pgdl.PgdlError, match="row 60: its numbers summarise the rows above"):
+        pgdl.compare(runs, hparams="hp.*", measures="norm")

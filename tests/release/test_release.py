@@ -139,3 +139,14 @@ def test_the_sheet_of_951fd99_opens_with_every_label(here):
     audit = Audit(models, (x[:150] / 16, y[:150]), unlabelled=x[150:] / 16, sheet="labels.csv")
     assert set(audit.table().evidence) == {"29 labels"}
     assert audit.ask(5).tolist() == read(STORED / "951fd99/open_rows.json")
+
+
+def test_the_sheet_of_c25dc67_opens_with_every_label(here):
+    # That release wrote the column @time twice when it topped the sheet up.
+    shutil.copytree(STORED / "c25dc67", here, dirs_exist_ok=True)
+    audit = Audit.from_predictions(
+        "predictions.csv", examples="text", models="?", sheet="labels.csv"
+    )
+    assert set(audit.table().evidence) == {"6 labels"}
+    audit.ask(5)
+    assert pd.read_csv("labels.csv").label.count() == 6

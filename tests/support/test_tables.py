@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from pgdl.contract.cmi import level_of
@@ -41,6 +43,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
         ("a,test_gap\n1,2%\n3,4\n", "% on some values only"),
         ("a,test_gap,Test_Gap\n1,2,3\n", "two columns"),
         ("a,test_gaps\n1,2\n", "Did you mean 'test_gaps'"),
+        ('a,test_gap\n1,2\n"x,3\n4,5\n', "line 3: a quotation mark is never closed"),
         ("a,test_gap\n", "no rows"),
         ("", "empty"),
     ],
@@ -114,3 +117,14 @@ def test_near_names_and_a_row_like_a_numbered_header_are_kept(tmp_path):
     assert read_table(tmp_path / "a.csv", ["1"]).numbers("1").tolist() == [1, 3]
     (tmp_path / "a.csv").write_text("t_-1,t_1,y\n1,2,3\n")
     assert list(read_table(tmp_path / "a.csv", ["y"]).columns) == ["t_-1", "t_1", "y"]
+
+
+def test_one_long_cell_does_not_multiply_the_memory(tmp_path):
+    rows = "".join(f"text {number},1\n" for number in range(5000))
+    (tmp_path / "a.csv").write_text(f'a,test_gap\n"{"a clause, " * 20_000}",1\n{rows}')
+    tracemalloc.start()
+    table = read_table(tmp_path / "a.csv", ["test_gap"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(table.lines) == 5001
+    assert peak < 40 * (tmp_path / "a.csv").stat().st_size

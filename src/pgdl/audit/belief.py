@@ -3,6 +3,7 @@
 It steers the questions and takes noise out of the figures. It may be as wrong as it likes.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +25,12 @@ class Votes(NamedTuple):
             self.guesses[:, rows], self.classes, None if self.hints is None else self.hints[rows]
         )
 
-    def widened(self, classes: int) -> "Votes":
-        """With further classes, which no model knows."""
+    def recoded(self, classes: int, others: Sequence[int]) -> "Votes":
+        """Return them for so many classes. `others` is the class, or -1, of each other answer."""
         more = [(0, 0), (0, classes - self.classes)]
         hints = None if self.hints is None else np.pad(self.hints, more, "minimum")
-        return Votes(self.guesses.astype(int), classes, hints)
+        codes = np.array([*range(self.classes), *others, -1])
+        return Votes(codes[self.guesses], classes, hints)
 
     def tally(self, weights: np.ndarray) -> np.ndarray:
         """(rows, classes): the sum of the weights of the models that guess each."""

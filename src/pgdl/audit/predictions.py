@@ -1,7 +1,7 @@
-"""A table of predictions, from any service, prompt or pipeline, as the models' votes."""
+"""Predictions from any service, prompt or pipeline, as the votes of some models on a pool."""
 
-import re
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,153 +10,202 @@ import numpy as np
 import pandas as pd
 
 from pgdl.audit.belief import Votes
+from pgdl.audit.classes import Vocabulary, vocabulary_of
+from pgdl.audit.prediction_tables import (
+    TableLayout,
+    WideTable,
+    chosen_models,
+    is_table,
+    read_frame,
+    wide_table,
+)
+from pgdl.audit.sheet import LABEL, Sheet, apart
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.data.arrays import as_numpy
 from pgdl.data.dataset import Dataset
 from pgdl.data.forms import as_pandas, in_memory
-from pgdl.data.labels import meaning, places_among
-from pgdl.data.reading import column_named
-from pgdl.data.sources.files import read_cells
-from pgdl.support.cells import BLANKS, name_key
+from pgdl.data.ids import told_apart
+from pgdl.support.cells import find_column, matching, name_key
 
-_TRUTH = re.compile(r"y|labels?|target|(.*_)?(true|truth|gold|actual)(_.*)?")
-FEW_NAMES = 9  # a longer list of strings is the examples themselves
-_ADVICE = "Show it with examples= (--show), or leave it out with drop= (--drop)."
+MOST_ANSWERS = 20  # distinct ones, beyond which most of them must repeat
+MOST_TRIES = 300  # sets of columns, from which a sheet's keys may have been made
 
 
 class Predictions(NamedTuple):
-    names: list[Any]
-    classes: list[Any]
+    vocabulary: Vocabulary
     votes: Votes
     pool: Dataset
+    keyed: Dataset  # the part of the pool's examples that a sheet's keys are made from
+    known_labels: dict[int, str]  # by position
 
 
-def read_predictions(given: Any, examples: Any, drop: Sequence[str]) -> Predictions:
-    """`examples` holds one for each row, or names the columns that do."""
-    is_named = isinstance(examples, str) or (
-        isinstance(examples, tuple | list)
-        and 0 < len(examples) <= FEW_NAMES
-        and all(isinstance(e, str) for e in examples)
-    )
-    shown = [examples] if isinstance(examples, str) else list(examples) if is_named else []
-    given = (
-        read_cells(Path(given), shown) if isinstance(given, str | PathLike) else as_pandas(given)
-    )
-    if isinstance(given, pd.DataFrame):
-        if given.columns.has_duplicates:
-            twice = given.columns[given.columns.duplicated()][0]
-            raise PgdlError(f"predictions: two columns are named {twice!r}. Rename one.")
-        shown, dropped = ([column_named(given, name) for name in each] for each in (shown, drop))
-        examples = given[shown] if shown else examples
-        examples = given.index.to_frame() if examples is None else examples
-        given = dict(given.drop(columns=[*shown, *dropped]).items())
-    if not isinstance(given, Mapping) or not given or (shown and not hasattr(examples, "columns")):
+def read_predictions(
+    given: Any,
+    examples: Any,
+    layout: TableLayout,
+    classes: Sequence[Any] | None,
+    renamed: Mapping[Any, Any],
+    validation: Any,
+    sheet: Path | None,
+) -> Predictions:
+    """`examples` holds one for each row, unless the `layout` names the columns that do."""
+    if isinstance(validation, str) and not Path(validation).is_file():
+        layout = layout._replace(labels=validation)
+    table = None
+    if is_table(given):
+        table = wide_table(given, layout)
+        given = {name: table.cells[name] for name in table.models}
+    elif isinstance(given, Mapping) and not layout.shown:
+        given = {name: given[name] for name in chosen_models(given, layout)}
+    else:
+        given = None
+    if not given:
         raise PgdlError(
             "predictions: expected a table with a column for each model, or a dict by name."
         )
-    indexes = [
-        each.index
-        for each in (*given.values(), examples)
-        if isinstance(each, pd.Series | pd.DataFrame)
-    ]
+    _require_one_order([*given.values(), examples])
+    vocabulary, votes = _votes(given, classes, renamed)
+    size = votes.guesses.shape[1]
+
+    shown = keyed = []
+    if table and examples is None:
+        shown = [find_column(name, table.cells, "predictions") for name in layout.shown]
+        shown = keyed = shown or [*filter(None, [table.id])]
+        if shown and sheet:
+            keyed = _keyed_columns(table.cells, shown, Sheet(sheet))
+        visible = list(dict.fromkeys([*keyed, *shown]))
+        examples = table.cells[visible] if shown else table.cells.index.to_frame()
+    pool = _pool(pd.DataFrame({"position": range(size)}) if examples is None else examples)
+    if len(pool) != size:
+        raise PgdlError(f"found {size} predictions and {len(pool)} examples. Give one for each.")
+    table = table or WideTable(pd.DataFrame(index=range(size)), [])
+    labels = {} if validation is None else _known_labels(validation, table, shown, layout)
+    return Predictions(vocabulary, votes, pool, _pool(examples[keyed]) if keyed else pool, labels)
+
+
+def _require_one_order(columns: Sequence[Any]) -> None:
+    indexes = [each.index for each in columns if isinstance(each, pd.Series | pd.DataFrame)]
     if any(not each.equals(indexes[0]) and set(each) == set(indexes[0]) for each in indexes):
         raise PgdlError("predictions: the same index comes in different orders. Sort them alike.")
+
+
+def _pool(examples: Any) -> Dataset:
+    pool = in_memory(as_pandas(examples), None, "examples", awaits_preprocess=True)
+    if pool.columns:  # a long id is no quantity, and must not be rounded like one
+        vars(pool)["word_columns"] = list(range(len(pool.columns)))
+    return pool
+
+
+def _votes(
+    given: Mapping[Any, Any], classes: Sequence[Any] | None, renamed: Mapping[Any, Any]
+) -> tuple[Vocabulary, Votes]:
     columns = {name: _column(name, as_pandas(each)) for name, each in given.items()}
     if len(sizes := {len(codes) for codes, _, _ in columns.values()}) > 1 or 0 in sizes:
         raise PgdlError(
             f"predictions: the models have {listing(sorted(sizes))} rows. Give each the same."
         )
-    classes, places = _classes({name: values for name, (_, values, _) in columns.items()})
-    (size,), hints = sizes, None
-    guesses = np.empty((len(columns), size), np.min_scalar_type(-len(classes) - 2))
-    for row, (name, (codes, _, chances)) in zip(guesses, columns.items(), strict=True):
-        row[:] = np.r_[places[name], -1][codes]
-        if chances is not None:
-            hints = np.zeros((size, len(classes)), np.float32) if hints is None else hints
-            hints[:, places[name]] += chances
-    hints = None if hints is None else np.log(hints / hints.sum(axis=1, keepdims=True) + 1e-3)
-    examples = pd.DataFrame({"position": range(size)}) if examples is None else as_pandas(examples)
-    pool = in_memory(examples, None, "examples", awaits_preprocess=True)
-    if len(pool) != size:
-        raise PgdlError(f"found {size} predictions and {len(pool)} examples. Give one for each.")
-    if pool.columns:  # a long id is no quantity, and must not be rounded like one
-        vars(pool)["word_columns"] = list(range(len(pool.columns)))
-    return Predictions(list(columns), classes, Votes(guesses, len(classes), hints), pool)
+    (size,) = sizes
+    counted = {
+        name: dict(
+            zip(answers, np.bincount(codes + 1, minlength=len(answers) + 1)[1:], strict=True)
+        )
+        for name, (codes, answers, _) in columns.items()
+    }
+    vocabulary, positions = vocabulary_of(counted, classes, renamed)
+    count = len(vocabulary.classes)
+    predictions = np.empty(
+        (len(columns), size), np.min_scalar_type(-count - len(vocabulary.others) - 2)
+    )
+    probabilities = None
+    for row, (name, (codes, _, own)) in zip(predictions, columns.items(), strict=True):
+        row[:] = np.r_[positions[name], -1][codes]
+        if own is not None:
+            is_class = np.equal.outer(positions[name], np.arange(count))
+            probabilities = own @ is_class + (0 if probabilities is None else probabilities)
+    if probabilities is not None:
+        total = probabilities.sum(axis=1, keepdims=True)
+        probabilities = np.log(probabilities / np.maximum(total, 1e-9) + 1e-3)
+    return vocabulary, Votes(predictions, count, probabilities)
 
 
 def _column(name: Any, given: Any) -> tuple[np.ndarray, list[Any], np.ndarray | None]:
-    """Each row's place among the model's own classes, those classes, and any probabilities."""
-    if _TRUTH.fullmatch(name_key(str(name))):
-        raise PgdlError(
-            f"predictions: {name!r} would count as a model. Leave it out with drop= (--drop)."
-        )
-    if isinstance(first := next(iter(given), None), Mapping | list | np.ndarray) and not hasattr(
-        given, "columns"
-    ):
+    """Return each row's position among a model's answers, those answers, and any probabilities."""
+    first = next(iter(given), None)
+    if isinstance(first, Mapping | list | np.ndarray) and not hasattr(given, "columns"):
         given = pd.DataFrame(list(given)) if isinstance(first, Mapping) else np.array(list(given))
     if np.ndim(given[:1]) == 2:
-        chances = as_numpy(given).astype(np.float32)
-        if not (chances.min() >= 0 and np.allclose(chances.sum(axis=1), 1, atol=0.02)):
-            raise PgdlError(
-                f"predictions: each row of {name!r} must be probabilities that sum to 1."
-            )
-        return (
-            chances.argmax(axis=1),
-            list(getattr(given, "columns", range(chances.shape[1]))),
-            chances,
-        )
-    codes, values = pd.factorize(pd.Series(as_numpy(given) if hasattr(given, "detach") else given))
-    # "None" is a class in many a task, and the other blanks hardly ever are.
-    values = [each.strip() if isinstance(each, str) else each for each in values.tolist()]
-    values = ["" if str(each).lower() in BLANKS - {"none"} else each for each in values]
-    fractions = [v for v in values if isinstance(meaning(v), float) and float(meaning(v)) % 1]
-    if len(fractions) > 20 or any(
-        isinstance(v, float) or 0 < float(meaning(v)) < 1 for v in fractions
-    ):
+        probabilities = as_numpy(given)
+        if probabilities.dtype.kind in "biuf":
+            probabilities = probabilities.astype(np.float32)
+            if probabilities.min() >= 0 and np.allclose(probabilities.sum(axis=1), 1, atol=0.02):
+                answers = list(getattr(given, "columns", range(probabilities.shape[1])))
+                return probabilities.argmax(axis=1), answers, probabilities
+        raise PgdlError(f"predictions: each row of {name!r} must be probabilities that sum to 1.")
+    codes, distinct = pd.factorize(
+        pd.Series(as_numpy(given) if hasattr(given, "detach") else given)
+    )
+    answers = [int(a) if isinstance(a, float) and a.is_integer() else a for a in distinct.tolist()]
+    is_fraction = any(isinstance(answer, float) for answer in answers)
+    if is_fraction or len(answers) > max(MOST_ANSWERS, 0.9 * len(codes)):
         raise PgdlError(
-            f"predictions: {name!r} holds scores such as {fractions[0]}, and not classes. Give its "
-            "classes, or in Python a table of probabilities for each model."
+            f"predictions: {name!r} holds values such as {listing(answers, 3)}, which are no "
+            "classes. If it is no model, name the models with --model (models=), or leave it out "
+            "with --drop (drop=). In Python, a model may be a table of probabilities."
         )
-    if len(values) == len(codes) > 20:
-        raise PgdlError(f"predictions: {name!r} differs in every row, so it is no model. {_ADVICE}")
-    return codes, [int(v) if isinstance(v, float) else v for v in values], None
+    return codes, answers, None
 
 
-def _classes(own: Mapping[Any, list[Any]]) -> tuple[list[Any], dict[Any, list[int]]]:
-    """One for all the spellings of a class, and where each model's are among them."""
-    classes: list[Any] = []
-    for values in own.values():
-        pairs = list(zip(values, places_among(values, classes), strict=True))
-        for value, place in pairs:
-            # Numbers that one model holds apart, such as 1.1 and 1.10, are two classes.
-            is_twin = (
-                isinstance(meaning(value), float)
-                and "." in str(value).rstrip("0")[:-1]
-                and str(value) not in map(str, classes)
-            )
-            if value != "" and (
-                (is_twin and (place is None or classes[place] in values))
-                or places_among([value], classes) == [None]
-            ):
-                classes.append(value)
-    places = {
-        name: [
-            -1 if value == "" or at is None else at
-            for value, at in zip(values, places_among(values, classes), strict=True)
-        ]
-        for name, values in own.items()
-    }
-    for name, found in places.items():
-        others = {at for other, each in places.items() if other != name for at in each} - {-1}
-        odd = [at for at in {*found} - others - {-1} if isinstance(meaning(classes[at]), float)]
-        # Its own number for a class is told from a stray output by the class that it then lacks.
-        if (
-            others
-            and len(set(found)) > 1
-            and (others.isdisjoint(found) or (odd and others - {*found}))
-        ):
+def _keyed_columns(cells: pd.DataFrame, shown: list[Any], sheet: Sheet) -> list[Any]:
+    """Return the columns that were shown when the sheet began, so that others can be shown now."""
+    questions = sheet.read()
+    if not questions:
+        return shown
+    names = {name_key(name): column for name, column in apart({c: c for c in cells}).items()}
+    present = [names[key] for key in map(name_key, questions[0].cells) if key in names]
+
+    def candidates() -> Iterator[Sequence[Any]]:
+        yield shown
+        yield from (present[:end] for end in range(len(present), 0, -1))
+        for size in range(1, len(present)):
+            yield from itertools.combinations(present, size)
+
+    keys = {question.content for question in questions}
+    for columns in map(list, itertools.islice(candidates(), MOST_TRIES)):
+        if not keys.isdisjoint(told_apart(_pool(cells[columns]).ids())):
+            return columns
+    return shown
+
+
+def _known_labels(
+    validation: Any, table: WideTable, shown: list[Any], layout: TableLayout
+) -> dict[int, str]:
+    """Read validation labels from a column, from a table to join, or from a Series by index."""
+    cells = table.cells
+    if layout.labels:
+        labels = cells[find_column(layout.labels, cells, "--validation")].reset_index(drop=True)
+    else:
+        examples = cells.index
+        if isinstance(validation, str | PathLike) or hasattr(validation, "columns"):
+            keys = [table.id] if table.id else shown
+            frame = read_frame(validation, keys[:1])
+            keys = [key for key in keys if matching(key, frame, is_wild=False)]
+            own_keys = [find_column(key, frame, "validation") for key in keys]
+            rest = [column for column in frame if column not in own_keys]
+            column = rest[0] if len(rest) == 1 else find_column(LABEL, rest, "validation")
+            labels = frame[column]
+            if keys:
+                examples = pd.MultiIndex.from_frame(cells[keys].astype(str))
+                labels = labels.set_axis(pd.MultiIndex.from_frame(frame[own_keys].astype(str)))
+        else:
+            labels = pd.Series(validation)
+        # Of copies of one example, the first takes the label.
+        firsts = pd.Series(range(len(cells)), examples)[~examples.duplicated()]
+        positions = firsts.reindex(labels.index)
+        if len(strays := labels.index[positions.isna() | labels.index.duplicated()]):
             raise PgdlError(
-                f"predictions: {name!r} has {listing(own[name])}, unlike the other columns. If it "
-                f"is a model, name its classes as they do. If not: {_ADVICE}"
+                f"validation: {listing(strays)} come twice, or are not among the predictions. Give "
+                "each labelled example one row there, and the same --id or --show column."
             )
-    return classes, places
+        labels = labels.set_axis(positions.astype(int))
+    texts = labels.dropna().map(str).str.strip()
+    return dict(texts[texts != ""].items())

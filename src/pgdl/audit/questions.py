@@ -3,18 +3,21 @@
 import contextlib
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from pgdl.audit.classes import class_positions
 from pgdl.audit.metrics import SKIPPED
-from pgdl.audit.sheet import Question, Sheet, apart
+from pgdl.audit.sheet import COLUMNS, LABEL, Question, Sheet, apart
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.data.dataset import Dataset
 from pgdl.data.ids import told_apart
-from pgdl.data.labels import meaning, places_among
-from pgdl.support.cells import folded
+from pgdl.data.labels import meaning
+from pgdl.support.cells import PLAIN, name_key
+from pgdl.support.sheets import unescaped
 
 OPEN = -1  # in place of a label
 FEW_ROWS, FEW_SHARE = 5, 0.02  # by which a pool may change
@@ -24,10 +27,18 @@ _NEW = re.compile(r"new\s*:\s*(\S.*)", re.I)
 class Questions:
     """With a sheet, that is the only record of them."""
 
-    def __init__(self, pool: Dataset, classes: Sequence[Any], sheet: Path | None) -> None:
-        self.pool, self._classes, self._kept = pool, classes, dict[str, Question]()
+    def __init__(
+        self,
+        pool: Dataset,
+        classes: Sequence[Any],
+        sheet: Path | None,
+        keyed: Dataset | None = None,
+    ) -> None:
+        """The keys are made from `keyed`, if that is only a part of each example."""
+        self.pool = pool
         self.sheet = Sheet(sheet) if sheet else None
-        self._ids = told_apart(pool.ids()) if sheet else []
+        self._kept: dict[str, Question] = {}
+        self._ids = told_apart((keyed or pool).ids()) if sheet else []
         self._positions = {each: position for position, each in enumerate(self._ids)}
         numbers = [each for each in classes if isinstance(meaning(each), float)]
         if sheet and (
@@ -55,27 +66,33 @@ class Questions:
         cells = apart(self.pool.shown(position))
         return Question(number, self._ids[position], round(odds, 4), size, cells=cells)
 
-    def record(self, changed: Sequence[Question]) -> None:
+    def record(self, changed: Sequence[Question], shown: Mapping[int, Question] = {}) -> None:
+        """Keep new or answered questions. The open ones that are `shown` gain any new columns."""
         if not self.sheet:
             self._kept.update((each.content, each) for each in changed)
-        elif changed:
+            return
+        for position, question in shown.items():
+            cells = apart(self.pool.shown(position))
+            if set(map(name_key, cells)) - set(map(name_key, question.cells)):
+                changed = [*changed, question._replace(cells=cells)]
+        if changed:
             self.sheet.write(changed)
 
-    def answers(self, asked: Sequence[Question]) -> tuple[list[tuple[Question, int]], list[Any]]:
-        """Each example's question and answer, in order; and the classes, with any new ones."""
-        codes, classes = read_labels(
-            [q.label for q in asked], [q.where for q in asked], self._classes
-        )
-        found: dict[str, tuple[Question, int]] = {}
-        for question, code in zip(asked, codes, strict=True):
-            earlier = found.setdefault(question.content, (question, code))[1]
-            if earlier == OPEN:
-                found[question.content] = question, code
-            elif code not in (OPEN, earlier):
-                raise PgdlError(
-                    f"{question.where}: number {question.number} has another label too."
+    def answers_elsewhere(self, asked: Sequence[Question], classes: Sequence[Any]) -> list[str]:
+        """Return a remark on each column of the user's that has classes where labels are blank."""
+        blank = [question.cells for question in asked if not question.label]
+        if not (self.sheet and blank):
+            return []
+        ours = {*COLUMNS, *map(name_key, apart(self.pool.shown(0)))}
+        remarks = []
+        for name in (name for name in blank[0] if name_key(name) not in ours):
+            positions = class_positions([unescaped(cells[name]) for cells in blank], classes)
+            if 2 * (count := len(blank) - positions.count(None)) >= len(blank):
+                remarks.append(
+                    f"{self.sheet.path}: {count} rows with no label have a class in the column "
+                    f"{name!r}. If those are the answers, move them to the column {LABEL!r}."
                 )
-        return list(found.values()), classes
+        return remarks
 
     def require_same_pool(self, asked: Sequence[Question], size: int) -> None:
         if not (self.sheet and asked):
@@ -91,24 +108,29 @@ class Questions:
             raise PgdlError(
                 f"{self.sheet.path}: is from another pool, of {then:,} examples. This one has "
                 f"{size:,}, and lacks {lost} of the sheet's. Give the pool that it was made for, "
-                "with the same columns (--show, --drop), or name a new sheet."
+                "or name a new sheet."
             )
-        # A spreadsheet may respell a cell, but only a slip gives it another row's.
-        shown = [apart(self.pool.shown(at)) for _, at in present]
-        for name in shown[0].keys() & asked[0].cells.keys() if shown else ():
-            own = [str(cells[name]).strip() for cells in shown]
+        shown = [
+            {name_key(n): c for n, c in apart(self.pool.shown(at)).items()} for _, at in present
+        ]
+        for name in (name for name in asked[0].cells if shown and name_key(name) in shown[0]):
+            own = [str(cells[name_key(name)]).strip() for cells in shown]
+            of_any_row = set(map(meaning, own)) - {""}
             for (question, _), expected in zip(present, own, strict=True):
-                cell = question.cells[name]
-                if (
-                    cell != expected
-                    and own.count(cell) == 1
-                    and meaning(cell) != meaning(expected)
-                    and (name == "position" or not isinstance(meaning(cell), float))
-                ):
+                cell = unescaped(question.cells[name])
+                # A spreadsheet may respell or round a cell, but does not give it another row's.
+                if meaning(cell) in of_any_row and not _could_be(cell, expected):
                     raise PgdlError(
                         f"{question.where}: its {name} is that of another row, so its label may be "
                         "too. If only some columns were sorted, undo that."
                     )
+
+
+class Names(NamedTuple):
+    """What a label may say."""
+
+    classes: Sequence[Any]
+    others: Sequence[Any]  # answers of some models, which a label shows to be classes
 
 
 def is_about(first: int, second: int) -> bool:
@@ -116,28 +138,57 @@ def is_about(first: int, second: int) -> bool:
 
 
 def read_labels(
-    labels: Sequence[str], places: Sequence[str], classes: Sequence[Any]
+    labels: Sequence[str], places: Sequence[str], names: Names
 ) -> tuple[list[int], list[Any]]:
-    """A class that no model knows must once be declared, or a slip would count as an error."""
-    names, known = [match[1] if (match := _NEW.fullmatch(x)) else x for x in labels], list(classes)
-    for label, name in zip(labels, names, strict=True):
-        if label != name and places_among([name], known) == [None]:
-            known.append(name)
-    codes, slips = [], []
-    for name, code, where in zip(names, places_among(names, known), places, strict=True):
-        # A class may be called "none", which a dash is not.
-        if code is not None and (meaning(name) != "" or folded(name) == folded(str(known[code]))):
-            codes.append(code)
-        elif name in ("", "?"):
-            codes.append(SKIPPED if name else OPEN)
+    """Return each label's class, and the classes with any that the labels add.
+
+    One that no model knows must be declared once, or a typing mistake would count as an error.
+    """
+    classes = list(names.classes)
+    meant = {}
+    for label in dict.fromkeys(labels):
+        is_known = class_positions([label], [*classes, *names.others]) != [None]
+        declared = None if is_known else _NEW.fullmatch(label)
+        name = meant[label] = declared[1] if declared else label
+        if (is_known or declared) and class_positions([name], classes) == [None]:
+            classes.append(name)
+    codes = []
+    mistakes = []
+    positions = class_positions([meant[label] for label in labels], classes)
+    for label, position, where in zip(labels, positions, places, strict=True):
+        if position is not None:
+            codes.append(position)
+        elif not label.strip("?"):
+            codes.append(SKIPPED if label else OPEN)
         else:
-            near = difflib.get_close_matches(name, list(map(str, known)), 1)
+            near = difflib.get_close_matches(label, list(map(str, classes)), 1)
             hint = f" Is it {near[0]!r}?" if near else ""
-            slips.append(f"{where}: {name!r} is not one of the classes.{hint}")
-    if slips:
+            mistakes.append(f"{where}: {label!r} is not one of the classes.{hint}")
+    if mistakes:
         advice = (
-            f"The classes are {listing(known, 20)}. Type ? if you cannot tell. For a new class, "
-            "which counts as an error of every model, write 'new: NAME' once."
+            f"The classes are {listing(classes, 20)}. Type ? if you cannot tell. For a new class, "
+            "write 'new: NAME' once."
         )
-        raise PgdlError("\n".join([*slips, advice]))
-    return codes, known
+        raise PgdlError("\n".join([*mistakes, advice]))
+    return codes, classes
+
+
+def settled(asked: Sequence[Question], codes: Sequence[int]) -> list[tuple[Question, int]]:
+    """Return one question and answer for each example, since a row of a sheet can be copied."""
+    answers: dict[str, tuple[Question, int]] = {}
+    for question, code in zip(asked, codes, strict=True):
+        _, earlier = answers.setdefault(question.content, (question, code))
+        if earlier == OPEN:
+            answers[question.content] = question, code
+        elif code not in (OPEN, earlier):
+            raise PgdlError(f"{question.where}: number {question.number} has another label too.")
+    return list(answers.values())
+
+
+def _could_be(cell: str, expected: str) -> bool:
+    """Return whether a cell is the expected one, to the digits that it shows."""
+    seen = meaning(cell)
+    true = meaning(expected)
+    if isinstance(seen, float) and isinstance(true, float) and re.fullmatch(PLAIN, cell):
+        return abs(seen - true) <= 0.5001 * 10.0 ** int(Decimal(cell).as_tuple().exponent)
+    return seen == true

@@ -74,15 +74,15 @@ class Sheet:
         kept = list(rows.values())
         spelled = {name_key(name): name for cells in kept[:1] for name in cells}
         for question in changed:
-            own = [cells for cells in kept if cells[KEY] == question.key]
+            own = [cells for cells in kept if cells.get(KEY) == question.key]
             if not own:
-                seen = {
-                    name if name in spelled.values() else spelled.get(name_key(name), name): cell
-                    for name, cell in question.cells.items()
-                }
-                kept += (own := [{NUMBER: question.number, LABEL: "", **seen, KEY: question.key}])
+                own = [{NUMBER: question.number, LABEL: ""}]
+                kept += own
             for cells in own:
-                cells[LABEL] = question.label
+                for name, cell in question.cells.items():
+                    column = name if name in spelled.values() else spelled.get(name_key(name), name)
+                    cells.setdefault(column, cell)
+                cells |= {LABEL: question.label, KEY: question.key}
         columns = list({name: None for cells in kept for name in cells})
         lines = ([_number_or_text(cells.get(name, "")) for name in columns] for cells in kept)
         # Excel takes a file for UTF-8 only by its mark.
@@ -93,11 +93,15 @@ class Sheet:
             return None, {}
         table = read_table(self.path, [KEY, LABEL], keeps_row_labels=True)
         own = {table.find(name): name for name in COLUMNS if name in map(name_key, table.columns)}
-        columns = {own.get(name, name): cells for name, cells in table.columns.items()}
-        return table.separator, {
-            line: {name: cells[row] for name, cells in columns.items()}
-            for row, line in enumerate(table.lines)
-        }
+        rows: dict[int, dict[str, Any]] = {line: {} for line in table.lines}
+        for name, column in table.columns.items():
+            # Columns whose names differ only by the guard against formulas are one.
+            name = own.get(name, unescaped(name.strip()))
+            for cells, cell in zip(rows.values(), column, strict=True):
+                if cell and cells.get(name):
+                    raise PgdlError(f"{self.path}: two columns are named {name!r}. Rename one.")
+                cells[name] = cells.get(name) or cell
+        return table.separator, rows
 
 
 def apart(cells: Mapping[Any, Any]) -> dict[str, Any]:

@@ -87,10 +87,13 @@ def estimate(
 
 
 def audit(
-    predictions: Annotated[Path, Argument(help="CSV or Parquet, with a column for each model.")],
-    show: Annotated[
-        list[str], Option(metavar="COLUMN", help="What a labeller needs to see. Repeat for more.")
+    predictions: Annotated[
+        list[Path], Argument(help="CSV, Parquet or JSON Lines, with a column for each model.")
     ],
+    show: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="What a labeller needs to see. Repeat for more."),
+    ] = None,
     sheet: Annotated[
         Path, Option(metavar="CSV", help="Keeps the examples to label, and your labels.")
     ] = Path("labels.csv"),
@@ -102,17 +105,59 @@ def audit(
     drop: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="One that is no model.")
     ] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A model, or a pattern. [default: every other column]"),
+    ] = None,
+    classes: Annotated[
+        list[str] | None,
+        Option(metavar="A,B,C", help="All the classes. [default: the answers that models share]"),
+    ] = None,
+    renamed: Annotated[
+        list[str] | None,
+        Option("--map", metavar="ANSWER=CLASS", help="What an answer means. Repeat for more."),
+    ] = None,
+    id_column: Annotated[
+        str | None, Option("--id", metavar="COLUMN", help="Joins a file for each model.")
+    ] = None,
+    long: Annotated[
+        str, Option(metavar="ID,MODEL,PREDICTION", help="The columns of a long table.")
+    ] = "",
+    validation: Annotated[
+        str | None,
+        Option(metavar="FILE|COLUMN", help="Labels that you have, of rows drawn at random."),
+    ] = None,
     seed: Annotated[int, Option(help="Chooses the questions.")] = 0,
 ) -> None:
     """Choose among models by their predictions and a few labels, with an interval for each."""
     from pgdl import api
     from pgdl.cli import screen
 
-    _require_outputs(sheet, ask, out, plot, [predictions], has_page=True)
-    how: Any = {"metric": metric, "positive": positive, "drop": drop or (), "seed": seed}
+    if not (show or id_column or long):
+        raise PgdlError("name what a labeller needs to see, with --show COLUMN.")
+    if strays := [pair for pair in renamed or () if "=" not in pair]:
+        raise PgdlError(f"--map {strays[0]}: expected ANSWER=CLASS, as in 'LABEL_1=positive'.")
+    kept_in = sheet if ask or sheet.exists() or not validation else None
+    inputs = [*predictions, Path(validation) if validation else None]
+    _require_outputs(kept_in, ask, out, plot, inputs, has_page=True)
     with screen.warnings_shown():
-        found = api.Audit.from_predictions(predictions, examples=tuple(show), sheet=sheet, **how)
-    _conclude(found.table(), found, sheet, ask, out, plot)
+        started = api.Audit.from_predictions(
+            predictions,
+            examples=show,
+            metric=metric,
+            positive=positive,
+            sheet=kept_in,
+            drop=drop or (),
+            seed=seed,
+            # A single flag holds them all. Repeated ones are names that may have commas.
+            classes=classes[0] if classes and len(classes) == 1 else classes,
+            map={answer: name for answer, _, name in (p.rpartition("=") for p in renamed or ())},
+            models=model or (),
+            id=id_column,
+            long=long,
+            validation=validation,
+        )
+    _conclude(started.table(), started, kept_in, ask, out, plot)
 
 
 def rank(
@@ -221,8 +266,8 @@ def _conclude(
         picture = sheet.with_suffix(".contact.png")
         screen.say(
             f"Fill in the blank labels in {sheet}{f' (see {picture})' * picture.exists()}, and run "
-            f"this again. The classes are {listing(audit.classes, 1000)}. Type ? if you cannot "
-            "tell."
+            f"this again. The classes are {listing(audit.classes, 1000)}. Type "
+            f"{audit.skip_mark} if you cannot tell."
         )
     if table.attrs["has_failed"]:
         raise Exit(1)

@@ -43,6 +43,10 @@ def compare(
     hparams: Annotated[
         list[str] | None, Option(metavar="A,B,C", help="The columns of settings, or 'hp.*'.")
     ] = None,
+    run: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Identifies a run that has several rows in a --table."),
+    ] = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Also score within its groups.")
     ] = None,
@@ -70,23 +74,23 @@ def compare(
     from pgdl.cli import screen
     from pgdl.comparing.compare import compare_models, compare_table, compare_tasks
     from pgdl.comparing.plans import plan_of
-    from pgdl.comparing.runs.roles import Asked
+    from pgdl.comparing.runs.table import Asked
     from pgdl.contract.tasks import find_tasks
     from pgdl.entrant.entries import current_entry
     from pgdl.running.run import RunSettings
     from pgdl.support import kit
+    from pgdl.support.cells import names_in
 
     of_models = data or test or build or preprocess or label or drop or kind or divide_by != 1
-    if gap and not table:
-        raise PgdlError("--gap is for a --table. The gaps of tasks and of --models are measured.")
+    if (gap or run) and not table:
+        raise PgdlError("--gap and --run are for a --table. Other gaps are measured.")
     is_mixed = sum(map(bool, (root or task, table, models))) > 1
     if is_mixed or (of_models and not models) or ((hparams or loss) and not (table or models)):
         raise PgdlError(
             "give ROOT with --measure, or --table with --gap and --hparams, or --models with "
             "--data and --test."
         )
-    grid = [name.strip() for each in hparams or () for name in each.split(",") if name.strip()]
-    asked = Asked(gap or "gap", grid, measure or [], baseline, by, loss)
+    asked = Asked(gap or "gap", names_in(hparams), measure or [], baseline, by, loss, names_in(run))
     if table and repeats > 1:
         raise PgdlError("--repeats measures the models again, which a --table cannot do.")
     if models and not (data and test):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pgdl.comparing.plans import Plan
 from pgdl.comparing.report.outputs import results_folder, write_comparison
 from pgdl.comparing.runs.exports import read_studies
-from pgdl.comparing.runs.roles import Asked
+from pgdl.comparing.runs.table import Asked
 from pgdl.comparing.runs.tasks import studies_of_tasks
 from pgdl.comparing.statistics.comparison import Comparison
 from pgdl.contract.tasks import Task
@@ -67,7 +67,7 @@ def compare_models(
         facts = {
             "models": table.name,
             "data": [data.name, test.name],
-            "hparams": listed.hparams,
+            "hparams": list(listed.table.hparams),
             "by": listed.by,
             "loss": listed.loss,
             "build": options.build,

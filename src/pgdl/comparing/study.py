@@ -12,6 +12,7 @@ from pgdl.contract.errors import PgdlError, listing
 from pgdl.running.result import Result
 
 ACCURACIES = ("train_accuracy", "test_accuracy")
+LOSS = "train_loss"
 SPARSE = 10  # settings that a grid of these levels would have, for each that was run
 MOST_GROUPS = 50
 NO_GRID = "the settings form no grid: few runs share {}, as after a random search."
@@ -46,6 +47,7 @@ class Study:
     portraits: dict[str, Portrait] = field(default_factory=dict)  # by model
     samples: np.ndarray | None = None  # a generator's, and their nearest examples
     notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # those notes that name rows left out
 
     def __post_init__(self) -> None:
         self.codes = {name: codes_of(map(level_of, each)) for name, each in self.hparams.items()}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgdl.contract.errors import PgdlError, suggestion
+from pgdl.contract.errors import PgdlError
 from pgdl.contract.startup import import_quietly
 from pgdl.data.conforming import conformed
 from pgdl.data.dataset import Dataset
@@ -17,12 +17,13 @@ from pgdl.data.forms import in_memory, is_polars
 from pgdl.data.images import ImageFiles
 from pgdl.data.labels import labels_of
 from pgdl.data.sources.batches import WEIGHTS_IGNORED, split
-from pgdl.data.sources.files import is_csv, is_task, read_arrays, read_csv, read_parquet
+from pgdl.data.sources.files import is_csv, is_task, read_arrays, read_csv
 from pgdl.data.sources.loaders import examples_from_loader, inputs_of, is_loader, whole
 from pgdl.data.sources.tokens import text_examples, tokens_of
 from pgdl.data.streams import Stream
-from pgdl.support.cells import name_key
+from pgdl.support.cells import find_column, name_key
 from pgdl.support.notes import note
+from pgdl.support.tables import is_typed_file, read_typed_file
 
 
 class Reading(NamedTuple):
@@ -57,8 +58,8 @@ def _read(data: Any, how: Reading, where: str) -> Dataset:
     if isinstance(data, Path) and is_csv(data):
         known = how.like.columns[-1:] if how.like and not how.is_labelled else []
         return read_csv(data, how.label, how.drop, how.is_labelled, list(map(str, known)))
-    if isinstance(data, Path) and data.suffix.lower() == ".parquet":
-        data = read_parquet(data)
+    if isinstance(data, Path) and is_typed_file(data):
+        data = read_typed_file(data).infer_objects()
     is_frame = isinstance(data, pd.DataFrame) or (is_polars(data) and hasattr(data, "columns"))
     if is_frame and how.is_labelled:
         if how.label is None:
@@ -127,14 +128,7 @@ def _without(frame: Any, names: Sequence[Any]) -> Any:
 def column_named(frame: Any, name: Any) -> Any:
     """The frame's own spelling of a column's name."""
     names = list(frame.columns)
-    alike = [column for column in names if name_key(str(column)) == name_key(str(name))]
-    if name not in names and len(alike) != 1:
-        raise PgdlError(
-            f"data: no column is named {name!r}. {suggestion(str(name), map(str, names))}"
-        )
-    if names.count(name) > 1:
-        raise PgdlError(f"data: two columns are named {name!r}. Rename one.")
-    return name if name in names else alike[0]
+    return name if names.count(name) == 1 else find_column(name, names, "data")
 
 
 def _has_weights(data: Any) -> bool:

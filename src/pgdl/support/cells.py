@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgdl.contract.errors import PgdlError, suggestion
+
 PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])$")
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.I)
 _WHOLE_NUMBERS = re.compile(r"[1-9]\d*(, ?[1-9]\d*)+")
 
@@ -47,12 +50,7 @@ def unrounded(levels: list[Any]) -> list[Any]:
     """With fractions that differ only by rounding to float32 in the shortest of their forms."""
     fractions = {n for n in levels if isinstance(n, float) and 1e-37 < abs(n) < 2**23 and n % 1}
     forms = {np.float32(n): n for n in sorted(fractions, key=lambda n: (-len(str(n)), n))}
-    return [forms[np.float32(n)] if n in fractions else n for n in levels]
-
-
-def is_missing(cell: str) -> bool:
-    """Blank, or a spreadsheet's error such as #DIV/0!."""
-    return cell.lower() in BLANKS or bool(re.fullmatch(r"#[A-Z/0]+[!?]?", cell))
+    return [forms[np.float32(n)] if isinstance(n, float) and n in fractions else n for n in levels]
 
 
 def may_be_list(cell: str) -> bool:
@@ -70,11 +68,34 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", folded(name).strip())
 
 
-def matching(name: str, columns: Iterable[str]) -> list[str]:
-    """The columns of that name, or else those that it matches if * and ? are wild."""
-    keys, wanted = {column: name_key(column) for column in columns}, name_key(name)
+def matching(name: Any, columns: Iterable[Any], is_wild: bool = True) -> list[Any]:
+    """Return the columns of that name, or else those that it matches if * and ? are wild."""
+    keys = {column: name_key(str(column)) for column in columns}
+    wanted = name_key(str(name))
     exact = [column for column, key in keys.items() if key == wanted]
-    return exact or [c for c, key in keys.items() if fnmatchcase(key, wanted.replace("[", "[[]"))]
+    if exact or not is_wild:
+        return exact
+    return [column for column, key in keys.items() if fnmatchcase(key, wanted.replace("[", "[[]"))]
+
+
+def names_in(given: str | Iterable[str] | None) -> list[str]:
+    """Return the names in a text such as "width,lr", or in several such texts."""
+    texts = [given] if isinstance(given, str) else given or ()
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+
+
+def find_column(name: Any, columns: Iterable[Any], where: Any) -> Any:
+    """Return a table's own spelling of a column's name."""
+    names = list(columns)
+    alike = matching(name, names, is_wild=False)
+    if not alike:
+        advice = suggestion(str(name), map(str, names))
+        raise PgdlError(f"{where}: no column is named {name!r}. {advice}")
+    if len(alike) > 1 or names.count(alike[0]) > 1:
+        raise PgdlError(
+            f"{where}: two columns are named {alike[0]!r} and {alike[-1]!r}. Rename one."
+        )
+    return alike[0]
 
 
 def _narrowed(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgdl.contract.errors import PgdlError, suggestion
+from pgdl.contract.errors import PgdlError
 from pgdl.support.cells import (
     BLANKS,
     PLAIN,
+    find_column,
     folded,
-    matching,
     may_be_list,
-    name_key,
     readings,
     unrounded,
 )
@@ -43,29 +42,11 @@ class CsvTable:
         settings: Sequence[str] | None,
     ) -> None:
         self.path, self.columns, self.lines, self.separator = path, columns, lines, separator
-        self._names: dict[str, list[str]] = {}
-        for column in columns:
-            self._names.setdefault(name_key(column), []).append(column)
         self._settings = set(columns if settings is None else map(self.find, settings))
 
     def find(self, name: str) -> str:
-        """The column's name as the file spells it."""
-        if name_key(name) not in self._names:
-            raise PgdlError(
-                f"{self.path}: no column is named {name!r}. {suggestion(name, self.columns)}"
-            )
-        found, *others = self._names[name_key(name)]
-        if others:
-            raise PgdlError(
-                f"{self.path}: two columns are named {found!r} and {others[0]!r}. Rename one."
-            )
-        return found
-
-    def has(self, name: str) -> bool:
-        return name_key(name) in self._names
-
-    def matching(self, pattern: str) -> list[str]:
-        return list(map(self.find, matching(pattern, self.columns) or [pattern]))
+        """Return the column's name as the file spells it."""
+        return str(find_column(name, self.columns, self.path))
 
     def without(self, columns: Collection[str] = (), rows: Collection[int] = ()) -> "CsvTable":
         """The same with some columns left out, or the rows at some positions."""
@@ -76,15 +57,6 @@ class CsvTable:
         settings = [column for column in cells if column in self._settings]
         return CsvTable(
             self.path, cells, [self.lines[row] for row in kept], self.separator, settings
-        )
-
-    def with_settings(self, settings: Sequence[str]) -> "CsvTable":
-        return CsvTable(self.path, self.columns, self.lines, self.separator, settings)
-
-    def rewritten(self, change: Callable[[str], str]) -> "CsvTable":
-        cells = {change(name): list(map(change, each)) for name, each in self.columns.items()}
-        return CsvTable(
-            self.path, cells, self.lines, self.separator, [*map(change, self._settings)]
         )
 
     def frame(self) -> tuple[pd.DataFrame, dict[str, PgdlError]]:

@@ -48,7 +48,7 @@ def _plate(label: int, rng: np.random.RandomState) -> np.ndarray:
     tilted = plate.rotate(rng.normal(0, 9), Image.Resampling.BICUBIC)
     margin = _CANVAS // 2
     cropped = tilted.crop((margin, margin, margin + _CANVAS, margin + _CANVAS))
-    return np.asarray(np.divide(cropped.reduce(2), 255))
+    return np.asarray(np.array(cropped.reduce(2)) / 255)
 
 
 def _photograph(ink: np.ndarray, rng: np.random.RandomState) -> np.ndarray:

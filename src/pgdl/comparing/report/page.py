@@ -8,7 +8,7 @@ import numpy as np
 
 from pgdl.comparing.report.gallery import Gallery
 from pgdl.comparing.statistics.comparison import Comparison
-from pgdl.comparing.statistics.criteria import taus_by_hparam
+from pgdl.comparing.statistics.neighbours import taus_by_hparam
 from pgdl.comparing.study import Study
 from pgdl.contract.cmi import level_of
 from pgdl.contract.files import write_text

@@ -1,216 +1,204 @@
 """Studies from a table: a sweep's export, a spreadsheet, or an earlier comparison's values.csv."""
 
-import contextlib
+import re
+import shlex
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdl.comparing.runs import roles
-from pgdl.comparing.runs.finished import finished
+from pgdl.comparing.runs.rows import finished, one_row_for_each_run, possible_ids, refuse_totals
+from pgdl.comparing.runs.table import Asked, Runs, read_runs
 from pgdl.comparing.statistics.sweeps import Sweeps
-from pgdl.comparing.study import ACCURACIES, Study
+from pgdl.comparing.study import ACCURACIES, LOSS, Study
 from pgdl.contract.errors import PgdlError, listing
-from pgdl.support.cells import folded, name_key
-from pgdl.support.columns import CsvTable
+from pgdl.contract.reference import MAX_MODELS
+from pgdl.support.cells import folded
 from pgdl.support.sheets import unescaped
 
-OWN_START = ["task", "model", "gap"]
+OWN_START = ["task", "model", "gap"]  # of a values.csv, whose measures follow the accuracies
 
 
-class Read(NamedTuple):
+class TableStudies(NamedTuple):
     studies: list[Study]
     measures: list[str]
     baseline: str
     sweeps: Sweeps
 
 
-def read_studies(source: Any, asked: roles.Asked) -> Read:
-    """With no measures named, every column of numbers that could be one."""
-    table, gap = _with_gap(source, asked)
-    is_own = list(table.columns)[:3] == OWN_START
-    if is_own:
-        table = table.rewritten(unescaped)
-    unscored = _before_measures(table) if is_own else []
-    grid = [*dict.fromkeys(c for name in asked.hparams for c in table.matching(name))]
-    grid = grid or _known_hparams(table, unscored)
-    if twice := set(gap) & set(grid):
-        raise PgdlError(f"--gap and --hparams both name {listing([*twice])}.")
-    by, loss = asked.by and table.find(asked.by), roles.loss_column(table, asked.loss)
-    table = table.with_settings([*grid, *filter(None, [by])])
-    splitter = "task" if is_own else _task_column(table, [*grid, by or ""])
-    try:
-        winner = next((column for column in table.columns if name_key(column) == "winner"), "")
-        baseline = table.find(asked.baseline) if asked.baseline else winner
-    except PgdlError as error:
-        raise PgdlError(f"--baseline: {error}") from None
-    named = [*map(table.find, filter(table.has, asked.measures)), *filter(None, [baseline])]
-    others = [
-        column
-        for column in table.columns
-        if column not in (*gap, splitter, by, *grid, *unscored)
-        and column.lower() not in (*roles.IDS, *roles.STATES)
-        and (is_own or column in named or not roles.BOOKKEEPING.fullmatch(column))
-    ]
-    words = [c for c in others if c not in named and not table.is_numeric(c)]
-    words = [c for c in words if not is_own or any(table.columns[c])]  # or a measure did not apply
-    tasks = [table.path.stem] * len(table.lines)
-    if splitter:
-        tasks = table.columns[splitter] if is_own else _tasks(table, splitter, grid)
-    studies, parts, outcomes = [], [], set[str]()
-    for task in filter(None, dict.fromkeys(tasks)):
-        part = table.without(rows=[row for row, each in enumerate(tasks) if each != task])
-        own_loss = loss if loss and any(part.columns[loss]) else None
-        part, notes = finished(part, gap, grid, own_loss)
-        study = study_of(task, part, roles.gaps_of(part, gap), grid, by, own_loss)
-        study.kinds = {column: list(part.columns[column]) for column in words}
-        study.notes[:0] = notes + _pooling(part, list(study.hparams), words)
-        outcomes |= set() if is_own else _outcomes(part, others, gap, study.gaps)
-        studies.append(study)
-        parts.append(part)
-    flat = [c for c in others if not is_own and len({x for p in parts for x in p.columns[c]}) < 2]
-    fair = [c for c in others if c in named or c not in (*words, *flat, *outcomes)]
-    sweeps = {
-        name: [c for c in table.matching(name) if c in fair or table.has(name)]
-        for name in asked.measures
-    }
-    names = [column for columns in sweeps.values() for column in columns] if sweeps else fair
-    if not names:
-        raise PgdlError(f"{table.path}: no numeric column is left to score. Name one to --measure.")
-    if baseline and not sweeps and baseline not in names:
-        raise PgdlError(f"--baseline: {baseline!r} is not among the columns that are scored.")
-    names = list(dict.fromkeys(filter(None, [*names, baseline])))
-    for study, part in zip(studies, parts, strict=True):
-        _add_measures(study, part, names, named if sweeps else [], is_own)
-    notes = studies[0].notes
-    if count := tasks.count(""):
-        notes.append(f"left out {count} of the file's rows, which have no task or no settings.")
-    if not sweeps and (left := [c for c in dict.fromkeys(words + flat) if c not in names]):
-        notes.append(f"these hold no numbers that vary, and are not scored: {listing(left, 12)}.")
-    offered = [c for name in sweeps for c in table.matching(name)] or others
-    if left := [column for column in offered if column in outcomes and column not in names]:
-        notes.append(
-            "these columns make up the gap or have seen the test set, and are scored only if "
-            f"--measure names them: {listing(left, 12)}."
+def read_studies(source: Any, asked: Asked, is_comparison: bool = True) -> TableStudies:
+    """Return a study for each task of a table. A comparison needs settings and measures."""
+    runs = read_runs(source, [asked.gap, *_sides(asked.gap), *asked.hparams, *asked.measures])
+    gap = [runs.find(name) for name in ([asked.gap] if runs.has(asked.gap) else _sides(asked.gap))]
+    runs, described = _with_settings(runs, asked.hparams)
+    if is_comparison and not runs.hparams:
+        raise PgdlError(
+            "a table needs --hparams (hparams=), its columns of settings, such as width,lr."
         )
-    return Read(studies, names, baseline, sweeps)
+    if twice := set(gap) & set(runs.hparams):
+        raise PgdlError(f"--gap and --hparams both name {listing([*twice])}.")
+    by = asked.by and runs.find(asked.by)
+    baseline = asked.baseline or ("winner" if is_comparison and runs.has("winner") else "")
+    baseline = baseline and runs.find(baseline)
+    named = [runs.find(name) for name in asked.measures if runs.has(name)]
+
+    tables = []
+    studies = []
+    for task, rows in _tasks(runs, by, is_own=bool(described)).items():
+        table = one_row_for_each_run(rows, asked.run, [*gap, *named, baseline, by or ""])
+        table, notes = finished(table, gap)
+        if not described:
+            refuse_totals(table)
+        study = study_of(task, table, _gaps(table, gap), by, loss_column(runs, asked.loss))
+        study.notes[:0] = study.left_out = notes
+        study.accuracies = {name: table.numbers(name) for name in ACCURACIES if name in described}
+        tables.append(table)
+        studies.append(study)
+    # Among several tasks, each has settings of its own.
+    for name in () if runs.has("task") else filter(runs.has, asked.hparams):
+        if runs.find(name) not in studies[0].hparams:
+            raise PgdlError(f"{runs.path}: {name!r} is empty. Fill it in, or leave it out.")
+
+    taken = {*gap, *runs.hparams, *described, *asked.run, by}
+    free = [column for column in runs.cells if column not in taken]
+    offered = [c for c in free if described or any(c in table.numeric for table in tables)]
+    sweeps = {
+        pattern: [c for c in runs.matching([pattern]) if c in offered or c in named]
+        for pattern in asked.measures
+    }
+    names = [column for columns in sweeps.values() for column in columns]
+    if is_comparison and not names:
+        if sweeps or not described:
+            raise _ask_for_measures(runs, asked, offered, isinstance(source, Path))
+        names = offered
+    names = list(dict.fromkeys(filter(None, [*names, baseline])))
+    if left := [c for c in runs.matching(asked.measures) if c in free and c not in names]:
+        studies[0].notes.append(f"these are not numbers, and are not scored: {listing(left, 12)}.")
+    for study, table in zip(studies, tables, strict=True):
+        _add_measures(study, table, names)
+        words = (c for c in free if c not in table.numeric and c not in names)
+        study.kinds = {column: table.cells[column].map(str).tolist() for column in words}
+        study.notes += _pooled_kinds(study)
+    return TableStudies(studies, names, baseline, sweeps)
 
 
-def study_of(
-    task: str, table: CsvTable, gaps: np.ndarray, grid: list[str], by: str | None, loss: str | None
-) -> Study:
+def _with_settings(runs: Runs, patterns: Sequence[str]) -> tuple[Runs, list[str]]:
+    """Return the table with its settings marked, and a values.csv's columns that are no measure."""
+    if list(runs.cells)[:3] != OWN_START:
+        return replace(runs, hparams=runs.matching(patterns) or runs.exported_settings()), []
+    if runs.separator:
+        cells = runs.cells.map(unescaped, na_action="ignore").rename(columns=unescaped)
+        runs = replace(runs, cells=cells)
+    columns = list(runs.cells)
+    accuracies = [name for name in ACCURACIES if name in columns]
+    settings = columns[len(OWN_START) : columns.index(accuracies[0])] if accuracies else []
+    described = [*OWN_START, *settings, *accuracies, LOSS]
+    return replace(runs, hparams=runs.matching(patterns) or settings), described
+
+
+def study_of(task: str, runs: Runs, gaps: np.ndarray, by: str | None, loss: str | None) -> Study:
+    if len(gaps) > MAX_MODELS:
+        raise PgdlError(f"{runs.path}: has {len(gaps):,} runs. Give from 1 to {MAX_MODELS:,}.")
     if np.ptp(gaps) == 0:
-        raise PgdlError(f"{table.path}: the gaps are all equal, so there is nothing to rank.")
-    ids = next((c for c in table.columns if c.lower() in roles.IDS and c not in grid), None)
-    models = table.columns[ids] if ids else [f"line {line}" for line in table.lines]
-    # A setting may be that of another task alone, or of a row that was left out.
-    settings = {name: table.settings_or_none(name) for name in grid if any(table.columns[name])}
-    study = Study(task, models, gaps, settings).with_grid()
+        raise PgdlError(f"{runs.path}: the gaps are all equal, so there is nothing to rank.")
+    ids = (runs.cells[column].map(str) for column in possible_ids(runs, []))
+    models = next((list(names) for names in ids if names.is_unique), None)
+    # A setting may be that of another task alone, or of a run that was left out.
+    filled = [name for name in runs.cells if runs.cells[name].notna().any()]
+    settings = {name: runs.settings(name) for name in runs.hparams if name in filled}
+    study = Study(task, models or [*map(runs.place, runs.cells.index)], gaps, settings).with_grid()
+    if empty := [name for name in runs.hparams if name not in filled]:
+        study.notes.append(f"these settings are empty, and are left out: {listing(empty, 12)}.")
     if np.mean(gaps < 0) > 0.9:
         study.notes.append(
             "nearly all the gaps are negative, so check their order: a gap is training less test "
             "accuracy, or test less training loss. The other order reverses every measure."
         )
-    if loss:
-        study.controls[loss] = table.numbers(loss, blanks=True).tolist()
+    if loss and loss in filled:
+        study.controls[loss] = runs.numbers(loss).tolist()
     if by:
-        study.controls[by] = table.settings_or_none(by)
+        study.controls[by] = runs.settings(by)
         study.score_by(by)
     return study
 
 
-def _with_gap(source: Any, asked: roles.Asked) -> tuple[CsvTable, list[str]]:
-    """A column's own name may have a dash in it, so that is tried before a difference."""
-    for flag in ("gap", "by", "loss", "baseline"):
-        if not isinstance(getattr(asked, flag) or "", str):
-            raise PgdlError(f"{flag} takes the name of one column, not {getattr(asked, flag)!r}.")
-    sides = roles.sides(asked.gap)
-    if len(sides) > 1:
-        with contextlib.suppress(PgdlError):
-            table = roles.read_runs(source, [asked.gap], asked.hparams)
-            return table, [table.find(asked.gap)]
-    table = roles.read_runs(source, sides, asked.hparams)
-    return table, list(map(table.find, sides))
+def loss_column(runs: Runs, named: str | None) -> str | None:
+    return runs.find(named or LOSS) if named or runs.has(LOSS) else None
 
 
-def _outcomes(table: CsvTable, columns: list[str], gap: list[str], gaps: np.ndarray) -> set[str]:
-    numbers = {}
-    for column in columns:
-        with contextlib.suppress(PgdlError):
-            numbers[column] = table.numbers(column)
-    sides = [table.numbers(column) for column in gap if len(gap) > 1]
-    return {*filter(roles.is_outcome, columns), *roles.parts_of_gap(numbers, gaps, sides)}
+def _sides(gap: str) -> list[str]:
+    """Return the two columns of `train_acc - test_acc`, or else the one."""
+    for minus in (r"\s+[-−–]\s+", "[-−–]"):  # noqa: RUF001
+        if len(parts := re.split(minus, gap)) == 2 and all(parts):
+            return parts
+    return [gap]
 
 
-def _task_column(table: CsvTable, hparams: list[str]) -> str | None:
-    """The column named task, if it parts the runs into groups and is no id of theirs."""
-    for column, cells in table.columns.items():
-        if name_key(column) == "task" and column not in hparams:
-            return column if 1 < len(set(cells) - {""}) <= len(cells) / 2 else None
-    return None
+def _gaps(runs: Runs, columns: list[str]) -> np.ndarray:
+    first, *others = map(runs.numbers, columns)
+    both = np.concatenate([first, *others])
+    are_mixed = min(np.mean((both > 0.2) & (both <= 1)), np.mean(both > 20)) > 0.1
+    if others and are_mixed and all("acc" in name.lower() for name in columns):
+        raise PgdlError(
+            f"{runs.path}: in {columns[0]!r} and {columns[1]!r}, some values are in percent and "
+            "some are fractions. Give all in one unit."
+        )
+    return first - others[0] if others else first
 
 
-def _tasks(table: CsvTable, column: str, hparams: list[str]) -> list[str]:
-    """Each row's task in its first spelling. A row of totals, which has no settings, has none."""
-    spellings: dict[str, str] = {}
-    tasks = [
-        spellings.setdefault(folded(cell), cell) if any(settings) else ""
-        for cell, *settings in zip(*(table.columns[c] for c in (column, *hparams)), strict=True)
-    ]
-    for task, count in Counter(filter(None, tasks)).items():
-        if count == 1:
-            what = f"is {task!r}, in this row alone. Mend it, or remove the row"
-            raise table.fault(table.lines[tasks.index(task)], column, what)
+def _tasks(runs: Runs, by: str | None, is_own: bool) -> dict[str, Runs]:
+    """Split the rows by the column `task`, unless that is a setting or names single runs."""
+    column = runs.has("task") and runs.find("task")
+    if not column or column in (*runs.hparams, by):
+        return {runs.path.stem: runs}
+    names = runs.cells[column].fillna("").map(str)
+    if names.is_unique and not is_own:
+        return {runs.path.stem: runs}
+    tasks = {}
+    for _, own in names.groupby(names if is_own else names.map(folded), sort=False):
+        if len(own) == 1:
+            what = f"{column!r} is {own.iloc[0]!r}, in this row alone. Mend it, or remove the row."
+            raise runs.fault(own.index[0], what)
+        tasks[own.iloc[0] or runs.path.stem] = runs.rows(own.index)
     return tasks
 
 
-def _pooling(table: CsvTable, hparams: list[str], words: list[str]) -> list[str]:
-    """A note for each column, such as a data set's name, that tells repeated settings apart."""
-    settings = list(zip(*(table.columns[column] for column in hparams), strict=True))
-    repeats = max(Counter(settings).values())
+def _pooled_kinds(study: Study) -> list[str]:
+    """Return a note on each column, such as a data set's name, that tells repeats apart."""
+    settings = list(zip(*study.codes.values(), strict=True))
+    repeats = max(Counter(settings).values(), default=0)
     return [
         f"runs that differ in {column!r} are scored together, as repeats. To score them apart, "
         "name it with --by. If it is a setting, add it to --hparams."
-        for column in words
-        if len(set(table.columns[column])) <= repeats
-        and len(set(zip(settings, table.columns[column], strict=True))) > len(set(settings))
+        for column, cells in study.kinds.items()
+        if len(set(cells)) <= repeats
+        and len(set(zip(settings, cells, strict=True))) > len(set(settings))
     ]
 
 
-def _before_measures(table: CsvTable) -> list[str]:
-    """In a values.csv, the accuracies end the columns that describe a model."""
-    columns = list(table.columns)
-    return columns[: columns.index(ACCURACIES[-1]) + 1 if ACCURACIES[-1] in columns else 3]
-
-
-def _known_hparams(table: CsvTable, unscored: list[str]) -> list[str]:
-    own = [column for column in unscored if column not in (*OWN_START, *ACCURACIES)]
-    exported = ([c for c in table.columns if c.startswith(each)] for each in roles.SETTING_PREFIXES)
-    if found := own or [
-        c for c in next(filter(None, exported), []) if not roles.is_label(table, c)
-    ]:
-        return found
-    raise PgdlError(
-        "a table needs --hparams (hparams=), its columns of settings, such as width,lr."
-    )
-
-
-def _add_measures(
-    study: Study, table: CsvTable, names: list[str], chosen: list[str], is_own: bool
-) -> None:
-    for name in ACCURACIES if is_own else ():
-        if name in table.columns:
-            study.accuracies[name] = table.numbers(name, blanks=True)
+def _add_measures(study: Study, runs: Runs, names: Sequence[str]) -> None:
     for name in names:
-        try:
-            values = table.numbers(name, blanks=True)
-            if blank := [str(table.lines[row]) for row in np.flatnonzero(~np.isfinite(values))]:
-                study.reasons[name] = (
-                    f"no finite value on line {listing(blank)}. Fill that in, or remove the row."
-                )
-        except PgdlError as error:
-            if name in chosen:
-                raise
-            values = np.full(len(table.lines), np.nan)
-            study.reasons[name] = str(error).removeprefix(str(table.path)).lstrip(",: ")
+        values = runs.numbers(name)
         study.values[name] = values[None]
+        if blank := [*map(runs.place, runs.cells.index[~np.isfinite(values)])]:
+            study.reasons[name] = (
+                f"no finite value in {listing(blank)}. Fill that in, or remove the row. If a "
+                "run's values are on separate rows, give --run."
+            )
+
+
+def _ask_for_measures(runs: Runs, asked: Asked, offered: list[str], is_file: bool) -> PgdlError:
+    flags = asked._asdict() | {"hparams": ",".join(asked.hparams), "run": ",".join(asked.run)}
+    pairs = [(flag, text) for flag, text in flags.items() if text and flag != "measures"]
+    pairs += [("measure", column) for column in offered[:30]]
+    options = " ".join(f"--{flag} {shlex.quote(text)}" for flag, text in pairs)
+    command = f"pgdl compare --table {shlex.quote(str(runs.path))} {options}"
+    return PgdlError(
+        f"{runs.path}: say which columns are measures, with --measure (measures=). These hold "
+        f"numbers: {listing(offered, 100) or 'none'}. Copy this, and delete each column that is "
+        "bookkeeping or a result on held-out data:\n    "
+        + (command if is_file else f"measures={offered[:30]}")
+    )

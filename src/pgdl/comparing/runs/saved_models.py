@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from ast import literal_eval
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ import pandas as pd
 
 from pgdl.audit.labelling import Validation
 from pgdl.comparing.plans import Plan
-from pgdl.comparing.runs import roles
-from pgdl.comparing.runs.exports import study_of
-from pgdl.comparing.runs.finished import finished
+from pgdl.comparing.runs.exports import loss_column, study_of
+from pgdl.comparing.runs.rows import finished
+from pgdl.comparing.runs.table import Asked, Runs, read_runs
+from pgdl.comparing.statistics.kendall import FEWEST as FEWEST_RUNS
+from pgdl.comparing.statistics.kendall import tau
 from pgdl.comparing.study import ACCURACIES, Study
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.measuring.inputs import Inputs
@@ -26,42 +29,46 @@ from pgdl.models.model import Model
 from pgdl.running.code import Plugins
 from pgdl.running.result import Result, warnings_for
 from pgdl.running.run import Execution
-from pgdl.support.columns import CsvTable
 from pgdl.support.notes import Diverged, Failure, Misread, NoValue
 
-FIT = "training accuracy"
+FIT = "training accuracy"  # the name of a job
+STATED_FIT = "train_acc"
 _FLAGS = {"yes": True, "no": False, "true": True, "false": False}
 
 
 class ModelList(NamedTuple):
-    table: CsvTable
+    table: Runs
     runs: dict[str, Run]
-    hparams: list[str]
     by: str | None
     loss: str | None
     notes: list[str]
     has_grid: bool
+    are_settings_named: bool
 
 
-def read_model_list(path: Path, asked: roles.Asked) -> ModelList:
-    """With no `hparams`, every column is a setting unless it is an outcome or bookkeeping."""
-    table = roles.read_runs(path, ["model"], asked.hparams)
-    column, loss = table.find("model"), roles.loss_column(table, asked.loss)
-    hparams = [c for name in asked.hparams for c in table.matching(name)] or [
-        c for c in table.columns if c != loss and _may_be_setting(table, c)
-    ]
+def read_model_list(path: Path, asked: Asked) -> ModelList:
+    """Read the table. With no `hparams`, every column that has no other role is a setting."""
+    table = read_runs(path, ["model", *asked.hparams])
+    column = table.find("model")
+    loss = loss_column(table, asked.loss)
+    roles = [column, loss, *table.matching([*filter(table.has, (STATED_FIT, "state", "status"))])]
+    others = [name for name in table.cells if name not in roles and not table.is_free_text(name)]
+    hparams = [name for name in table.matching(asked.hparams) if name != column]
+    hparams = hparams or table.exported_settings() or others
     if not hparams:
         raise PgdlError(f"{path}: has no column of settings. Add one for each hyperparameter.")
     by = asked.by and table.find(asked.by)
-    table, notes = finished(table.with_settings(hparams), [], hparams)
+    table, notes = finished(replace(table, hparams=hparams), [])
     notes.append(f"the settings are {listing(hparams, 30)}. --hparams can name others.")
     # With made-up gaps, so that a fault in the settings shows before the models are run.
-    trial = study_of(path.stem, table, np.arange(len(table.lines)), hparams, by, loss)
-    paths, frame = listed_models(path, table.texts(column)), table.without([column]).frame()[0]
-    settings = ({c: _plain(cell) for c, cell in row.items()} for row in frame.to_dict("records"))
-    runs = map(Run, (each.absolute() for each in paths), settings)
-    named = dict(zip(table.columns[column], runs, strict=True))
-    return ModelList(table, named, hparams, by, loss, notes, bool(trial.grid))
+    trial = study_of(path.stem, table, np.arange(len(table.cells)), by, loss)
+    names = table.cells[column].fillna("").map(str).tolist()
+    cells = table.text.frame()[0] if table.separator else table.cells
+    rows = cells.drop(columns=column).to_dict("records")
+    settings = ({name: _plain(cell) for name, cell in row.items()} for row in rows)
+    runs = map(Run, (each.absolute() for each in listed_models(path, names)), settings)
+    named = dict(zip(names, runs, strict=True))
+    return ModelList(table, named, by, loss, notes, bool(trial.grid), bool(asked.hparams))
 
 
 def study_of_models(
@@ -75,7 +82,7 @@ def study_of_models(
     texts = {n: text for n, text in plan.texts.items() if listed.has_grid or n in plan.names}
     results = _measure(listed, inputs, list(dict.fromkeys(texts.values())), plan, execution)
     rows = results.rows()
-    for row, stated in zip(rows.values(), roles.stated_accuracies(listed.table), strict=True):
+    for row, stated in zip(rows.values(), _stated_fits(listed.table), strict=True):
         if row.value.get(FIT, np.nan) < stated - FAR_APART:
             text = f"it fits {row.value.pop(FIT):.1%} of --data, but its row says {stated:.1%}."
             row.notes.append(Failure(f"{text} Check how it is built, and its inputs."))
@@ -91,8 +98,10 @@ def study_of_models(
 
     fits = np.array([rows[name].value[FIT] for name in alive])
     tests = np.mean([rows[name].value[PREDICTIONS][test.rows] == test.labels for name in alive], 1)
-    table = listed.table.without(rows=[at for at, name in enumerate(rows) if name not in alive])
-    study = study_of(table.path.stem, table, fits - tests, listed.hparams, listed.by, listed.loss)
+    table = listed.table.rows([name in alive for name in rows])
+    if not listed.are_settings_named:
+        _refuse_results(table, [fits, tests, fits - tests])
+    study = study_of(table.path.stem, table, fits - tests, listed.by, listed.loss)
     study.models = alive
     study.accuracies = dict(zip(ACCURACIES, (fits, tests), strict=True))
     for name, text in texts.items():
@@ -132,10 +141,22 @@ def _has_failed(row: Result) -> bool:
     return row.has(Failure, Misread) and not (is_dead or (row.has(Diverged) and not row.value))
 
 
-def _may_be_setting(table: CsvTable, column: str) -> bool:
-    is_named_otherwise = column.lower() in (*roles.IDS, *roles.STATES, "gap")
-    is_result = roles.BOOKKEEPING.fullmatch(column) or roles.is_outcome(column)
-    return not (is_named_otherwise or is_result or roles.is_label(table, column))
+def _stated_fits(table: Runs) -> np.ndarray:
+    if not table.has(STATED_FIT):
+        return np.full(len(table.cells), np.nan)
+    numbers = table.numbers(table.find(STATED_FIT))
+    return np.asarray(numbers / (100 if (numbers > 1).any() else 1))
+
+
+def _refuse_results(table: Runs, measured: list[np.ndarray]) -> None:
+    """Refuse to take a column for a setting if it follows an accuracy, as a logged result does."""
+    for column, values in table.numeric.filter(table.hparams).items():
+        is_continuous = values.nunique() > max(FEWEST_RUNS, len(values) / 2)
+        if is_continuous and any(abs(tau(values.to_numpy(), each)) > 0.6 for each in measured):
+            raise PgdlError(
+                f"{table.path}: {column!r} follows the models' accuracy, so it may be a result and "
+                "not a setting. Name the settings with --hparams. The measured values are cached."
+            )
 
 
 def _plain(cell: Any) -> Any:

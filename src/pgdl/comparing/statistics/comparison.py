@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pgdl.comparing.statistics import kendall
-from pgdl.comparing.statistics.criteria import taus_by_hparam, worst_sign_error
 from pgdl.comparing.statistics.intervals import Retrainings, best_of, interval
+from pgdl.comparing.statistics.neighbours import taus_by_hparam, worst_sign_error
 from pgdl.comparing.statistics.partial import Controls
 from pgdl.comparing.statistics.reversals import Reversal, Reversals
 from pgdl.comparing.statistics.sweeps import Sweeps, choose_on_the_others

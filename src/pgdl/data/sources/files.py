@@ -12,7 +12,7 @@ from pgdl.contract.errors import PgdlError
 from pgdl.data.labels import labels_of
 from pgdl.data.tables import Frame
 from pgdl.support.cells import name_key
-from pgdl.support.tables import read_table
+from pgdl.support.tables import is_typed_file, read_table, read_typed_file
 
 _NPZ_NAMES = {
     "train": [("x", "y"), ("x_train", "y_train")],
@@ -25,7 +25,9 @@ def is_task(path: Path) -> bool:
 
 
 def is_csv(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() not in (".npz", ".npy", ".parquet")
+    return (
+        path.is_file() and path.suffix.lower() not in (".npz", ".npy") and not is_typed_file(path)
+    )
 
 
 def read_csv(
@@ -54,16 +56,9 @@ def read_cells(path: Path, known: Sequence[str]) -> pd.DataFrame:
     """A table with its cells as they were typed. Its header is the row with the `known` columns."""
     if not path.is_file():
         raise PgdlError(f"{path}: no such file.")
-    if not is_csv(path):
-        return read_parquet(path)
+    if is_typed_file(path):
+        return read_typed_file(path)
     return pd.DataFrame(read_table(path, known).columns, dtype=object)
-
-
-def read_parquet(path: Path) -> pd.DataFrame:
-    try:
-        return pd.read_parquet(path)
-    except ValueError as error:
-        raise PgdlError(f"{path}: not a readable Parquet file ({error}).") from None
 
 
 def read_arrays(path: Path, split: str | None) -> tuple[Any, Any]:

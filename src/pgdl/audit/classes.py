@@ -1,0 +1,155 @@
+"""An audit's one list of classes, and the answers of the models that are not on it."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgdl.audit.decision import POINT
+from pgdl.audit.metrics import Metric
+from pgdl.contract.errors import PgdlError, listing
+from pgdl.support.cells import folded
+
+FEWEST_THAT_MATTER = 3  # unrecognised answers of one model
+UNCONFIRMED = 20  # labelled rows with some answer, after which one of them should have that label
+HOW_TO_SETTLE = (
+    "Say what an answer means with --map 'ANSWER=CLASS' (map=), or list all the classes with "
+    "--classes A,B (classes=), so that any other answer is wrong. If a column is no model, name "
+    "the models with --model (models=)."
+)
+
+
+class Vocabulary(NamedTuple):
+    """The distinct answers of some models. A prediction is a position among them, or -1."""
+
+    models: list[Any]
+    classes: list[Any]
+    others: list[Any]  # which come after the classes. One becomes a class if a label names it
+    is_declared: bool  # whether the user gave the classes
+
+    def require_settled(
+        self, predictions: np.ndarray, metric: Metric, rows: np.ndarray, labels: Sequence[Any]
+    ) -> None:
+        """Stop where answers that may be classes in disguise could move a model's estimate.
+
+        `labels` are the names of the classes that the labels of these `rows` have shown.
+        """
+        if self.is_declared:
+            return
+        answers = [*self.classes, *self.others]
+        counts = np.array(
+            [np.bincount(own + 1, minlength=len(answers) + 1)[1:] for own in predictions]
+        )
+        sizes = counts[:, : len(self.classes)]
+        is_doubted = np.arange(len(answers)) >= len(self.classes)
+        if len(rows):
+            for own in predictions[:, rows]:
+                is_doubted |= np.bincount(own + 1, minlength=len(answers) + 1)[1:] >= UNCONFIRMED
+            is_doubted &= ~np.isin([*map(class_key, answers)], [*map(class_key, labels)])
+        else:
+            is_doubted &= ~self._await_labels(counts)
+        # Other metrics than accuracy divide by the size of a class.
+        scale = (
+            predictions.shape[1] if metric == Metric() or not sizes.size else 2 * sizes.max(0).min()
+        )
+        lines = []
+        for model, own in zip(self.models, counts * is_doubted, strict=True):
+            if own.sum() >= max(FEWEST_THAT_MATTER, POINT * scale):
+                commonest = np.argsort(-own, kind="stable")[: np.count_nonzero(own)]
+                lines.append(
+                    f"  {model}: " + listing([f"{answers[a]!r} ({own[a]})" for a in commonest], 8)
+                )
+        if lines:
+            known = [name for name, doubted in zip(answers, is_doubted, strict=True) if not doubted]
+            start = (
+                "these answers may not be classes, and would count as wrong. The classes so far "
+                f"are {listing(known, 20) or 'none'}."
+            )
+            raise PgdlError("\n".join([start, *lines, HOW_TO_SETTLE]))
+
+    def _await_labels(self, counts: np.ndarray) -> np.ndarray:
+        """Mark the answers that may be a class which the other models never predict.
+
+        That is a model's only other answer, as common as its classes and unlike any of them.
+        """
+        classes = len(self.classes)
+        marks = np.zeros(counts.shape[1], bool)
+        for own in counts if classes and len(self.others) == 1 else ():
+            is_unlike = not any(
+                len(_letters(c)) > 0 and _letters(c) in _letters(self.others[0])
+                for c in self.classes
+            )
+            marks[-1] |= is_unlike and 0 < 0.75 * own[:classes].min() <= own[-1]
+        return marks
+
+
+def vocabulary_of(
+    answers: Mapping[Any, Mapping[Any, int]],
+    declared: Sequence[Any] | None,
+    renamed: Mapping[Any, Any],
+) -> tuple[Vocabulary, dict[Any, list[int]]]:
+    """Return the vocabulary, and for each model the positions in it of its distinct `answers`.
+
+    Those come with their counts. Unless `declared`, the classes are those that most models give.
+    """
+    targets = {class_key(answer): name for answer, name in renamed.items()}
+    targets = {key: name for key, name in targets.items() if key != class_key(name)}
+    meant = {model: [targets.get(class_key(a), a) for a in own] for model, own in answers.items()}
+    spellings: dict[str, Any] = {}
+    totals: Counter[str] = Counter()
+    for name in declared or ():
+        spellings.setdefault(class_key(name), name)
+    for model, names in meant.items():
+        for name, count in zip(names, answers[model].values(), strict=True):
+            spellings.setdefault(class_key(name), name)
+            totals[class_key(name)] += count
+    spellings.pop("", None)
+
+    if declared:
+        classes = list(dict.fromkeys(map(class_key, declared)))
+    else:
+        users = Counter(key for names in meant.values() for key in set(map(class_key, names)))
+        shared = [key for key in spellings if 2 * users[key] > len(meant)]
+        # Of "positive" and "Positive.", the rarer is in doubt even if every model gives both.
+        commonest = {_letters(key) or key: key for key in sorted(shared, key=totals.__getitem__)}
+        # An answer that something is mapped to is a class, unless it is a typing mistake.
+        given = {class_key(answer) for own in answers.values() for answer in own}
+        kept = {*commonest.values(), *(given & set(map(class_key, renamed.values())))}
+        classes = [key for key in spellings if key in kept]
+    if strays := [name for name in renamed.values() if class_key(name) not in (*classes, "")]:
+        raise PgdlError(f"{strays[0]!r} is not one of the classes: {listing(classes, 20)}.")
+    others = [key for key in spellings if key not in classes]
+    positions = {key: position for position, key in enumerate([*classes, *others])}
+    vocabulary = Vocabulary(
+        list(answers),
+        [spellings[k] for k in classes],
+        [spellings[k] for k in others],
+        bool(declared),
+    )
+    return vocabulary, {
+        model: [positions.get(class_key(name), -1) for name in names]
+        for model, names in meant.items()
+    }
+
+
+def class_key(answer: Any) -> str:
+    """Return what two spellings of a class share, such as Spam and spam, or 1, 1.0 and True."""
+    text = folded(str(answer)).strip()
+    text = {"false": "0", "true": "1"}.get(text, text)
+    return str(int(Decimal(text))) if re.fullmatch(r"[+-]?\d{1,30}(\.0*)?", text) else text
+
+
+def class_positions(names: Sequence[Any], classes: Sequence[Any]) -> list[int | None]:
+    """Return where each name is among the classes: as it is spelled, or else as it reads."""
+    spelled = {str(name): position for position, name in enumerate(classes)}
+    keyed = {class_key(name): position for position, name in reversed([*enumerate(classes)])}
+    return [spelled.get(str(name), keyed.get(class_key(name))) for name in names]
+
+
+def _letters(answer: Any) -> str:
+    """Return a word without its punctuation, and nothing for a number or a sign."""
+    key = class_key(answer)
+    return re.sub(r"[\W_]", "", key) if re.search(r"[^\W\d_]", key) else ""
