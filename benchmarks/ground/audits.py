@@ -14,9 +14,10 @@ import pandas as pd
 from sklearn import metrics as scores
 
 from pgdl.audit import design
-from pgdl.audit.belief import Votes
 from pgdl.audit.decision import decide
-from pgdl.audit.metrics import Answers, Evidence, Metric
+from pgdl.audit.evidence import Answers, Evidence
+from pgdl.audit.surrogate import Votes
+from pgdl.metrics import Metric
 
 DEVELOPMENT = ["glue/sst2", "glue/qnli", "pacs", "domain_drift", "emotion_detection"]
 SIZES, BATCH, RANDOM_DRAWS = (50, 100, 200), 25, 20
@@ -54,18 +55,18 @@ def audited(
     while True:
         answers = Answers(rows, y[rows], design.weights(odds, len(y)))
         evidence = Evidence(votes, answers, len(y), len(y), seed)
-        reading = evidence.reading(metric)
+        reading = evidence.estimates(metric)
         if len(rows):
             decision = decide(reading, len(rows), len(y) - len(rows))
             pick, loss = decision.pick, truth.max() - truth[decision.pick]
             if decision.is_settled and not has_stopped:
                 has_stopped = True
                 yield {"method": "stopped", "labels": 0, "regret": 1.0 * (loss > 0.01)}
-        if len(rows) in SIZES and not np.isnan(reading.figures).all():
+        if len(rows) in SIZES and not np.isnan(reading.values).all():
             holds = (reading.low - 1e-9 <= truth) & (truth <= reading.high + 1e-9)
-            found = {"loss": loss, "error": abs(reading.figures - truth)[pick]}
+            found = {"loss": loss, "error": abs(reading.values - truth)[pick]}
             found |= {
-                "cover": holds[~np.isnan(reading.figures)].mean(),
+                "cover": holds[~np.isnan(reading.values)].mean(),
                 "of_pick": 1.0 * holds[pick],
             }
             yield {
@@ -81,11 +82,11 @@ def audited(
                     "method": "audit",
                     "labels": size,
                     "loss": loss,
-                    "error": abs(reading.figures - truth)[pick],
+                    "error": abs(reading.values - truth)[pick],
                 }
             return
         left = np.setdiff1d(np.arange(len(y)), rows)
-        places, new = design.drawn(design.appeal(evidence, reading)[left], BATCH, rng)
+        places, new = design.drawn(design.acquisition_scores(evidence, reading)[left], BATCH, rng)
         rows, odds = np.r_[rows, left[places]], np.r_[odds, new]
 
 

@@ -22,6 +22,7 @@ from pgdl.estimating.result import CannotTell
 from pgdl.measuring.inputs import Inputs, Options
 from pgdl.measuring.own_models import ModelResults, subjects_of
 from pgdl.measuring.subjects import CHECK
+from pgdl.metrics import ACCURACY, BALANCED
 from pgdl.models.diagnosis import examine
 from pgdl.models.files.opening import Build, named
 from pgdl.rank import ranking
@@ -212,7 +213,9 @@ class Audit:
         given = read_predictions(
             predictions, None if shown else examples, layout, declared, renamed, validation, path
         )
-        return audit_of(verdict_on_predictions(given, metric, positive, path, checked_seed(seed)))
+        return audit_of(
+            verdict_on_predictions(given, metric, positive, path, checked_seed(seed), predictions)
+        )
 
     @property
     def classes(self) -> list[Any]:
@@ -247,7 +250,9 @@ class Audit:
         from pgdl.report.page import write_page
 
         require_output(Path(path), [".html"])
-        write_page(Path(path), self.table(), self._labelling, self._verdict.names)
+        write_page(
+            Path(path), self.table(), self._labelling, self._verdict.names, self._verdict.sources
+        )
 
     def _start(self, verdict: Verdict) -> None:
         self._verdict = verdict
@@ -324,7 +329,7 @@ class Estimator:
         self._calls += 1
         is_examined = self._calls in (1, GROWN)
         check = functools.partial(examine, is_young=self._calls < GROWN)
-        estimate = functools.partial(estimate_of, self._folds)
+        estimate = functools.partial(estimate_of, self._folds, ACCURACY)
         jobs = {CHECK: check if is_examined else lambda _: None, ESTIMATE: estimate}
         row = _run_here({"model": model}, self._inputs, jobs)
         values = 0.0, 0.0
@@ -338,9 +343,15 @@ class Estimator:
             if str(note) not in self._said:
                 self._said.add(str(note))
                 warnings.warn(note, stacklevel=3)
-        found = row.value.get(ESTIMATE)
-        values = (float(found.plain.value), float(found.balanced.value)) if found else values
-        return dict(zip(("estimated_accuracy", "estimated_balanced_accuracy"), values, strict=True))
+        if estimated := row.value.get(ESTIMATE):
+            values = estimated.metrics[ACCURACY].value, estimated.metrics[BALANCED].value
+        return dict(
+            zip(
+                ("estimated_accuracy", "estimated_balanced_accuracy"),
+                map(float, values),
+                strict=True,
+            )
+        )
 
 
 def compare(

@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgdl.audit.belief import Votes
 from pgdl.audit.labelling import Labelling, metric_of
-from pgdl.audit.metrics import Metric
 from pgdl.audit.predictions import Predictions
 from pgdl.audit.sheet import Sheet
+from pgdl.audit.surrogate import Votes
 from pgdl.audit.validation import are_copies, validation_of
 from pgdl.contract.errors import PgdlError
 from pgdl.estimating.checks import difference
 from pgdl.estimating.cross_validation import Folds, folds_for
 from pgdl.estimating.evidence import ESTIMATE, estimate_of
 from pgdl.estimating.result import CannotTell
-from pgdl.measuring.inputs import InputFiles, Inputs
+from pgdl.measuring.inputs import InputFiles, Inputs, file_names
 from pgdl.measuring.own_models import (
     PREDICTIONS,
     ModelResults,
@@ -29,6 +28,7 @@ from pgdl.measuring.own_models import (
     subjects_of,
 )
 from pgdl.measuring.subjects import CHECK
+from pgdl.metrics import Metric
 from pgdl.models.diagnosis import examine, note_imbalance
 from pgdl.models.files.opening import named
 from pgdl.report.table import from_labels, from_training
@@ -39,10 +39,11 @@ from pgdl.support.notes import NoValue, recording_warnings
 
 class Verdict(NamedTuple):
     rows: Mapping[Any, Result]
-    names: list[Any]  # of the models that have guesses for the new examples
+    names: list[Any]  # of the models that have predictions for the new examples
     classes: list[Any]
     metric: Metric
-    labelling: Labelling | None = None
+    labelling: Labelling | None
+    sources: list[str]  # the names of the files that the new examples are from
 
     def table(self) -> pd.DataFrame:
         name, positive = self.metric
@@ -80,7 +81,7 @@ def verdict_on_files(
 
 
 def verdict_on_predictions(
-    given: Predictions, metric: str, positive: Any, sheet: Path | None, seed: int
+    given: Predictions, metric: str, positive: Any, sheet: Path | None, seed: int, source: Any
 ) -> Verdict:
     vocabulary = given.vocabulary
     chosen = metric_of(metric, positive, vocabulary.classes)
@@ -88,7 +89,9 @@ def verdict_on_predictions(
         given.votes, vocabulary.classes, given.pool, chosen, sheet, seed, given=given
     )
     rows = {name: Result({}) for name in vocabulary.models}
-    return Verdict(rows, vocabulary.models, vocabulary.classes, chosen, labelling)
+    return Verdict(
+        rows, vocabulary.models, vocabulary.classes, chosen, labelling, file_names(source)
+    )
 
 
 def verdict_on(
@@ -129,8 +132,8 @@ def verdict_on(
         cure = "Check that both are prepared alike, and that no column is an id or a date."
         shared.notes.append(NoValue(str(CannotTell(reason, cure))))
     else:
-        estimate = functools.partial(estimate_of, folds)
-        jobs += [subject.model_job(ESTIMATE, estimate, folds) for subject in subjects]
+        estimate = functools.partial(estimate_of, folds, chosen)
+        jobs += [subject.model_job(ESTIMATE, estimate, (folds, chosen)) for subject in subjects]
     if inputs.new_sets:
         jobs += [subject.predictions_job() for subject in subjects]
     rows = ModelResults(jobs, inputs, execution).rows()
@@ -142,8 +145,8 @@ def verdict_on(
             raise PgdlError(
                 f"no model could be run on the new examples: {next(iter(rows.values())).text()}"
             )
-        guesses = np.array([rows[name].value.pop(PREDICTIONS) for name in names])
-        votes = Votes(np.where(guesses < len(classes), guesses, -1), len(classes))
+        predictions = np.array([rows[name].value.pop(PREDICTIONS) for name in names])
+        votes = Votes(np.where(predictions < len(classes), predictions, -1), len(classes))
         labelling = Labelling(votes, classes, pool, chosen, sheet, seed, validation)
         if pool and labelling.allow_for(lambda: are_copies(pool.ids(), Counter(data.ids()))):
             text = (
@@ -152,4 +155,4 @@ def verdict_on(
             shared.notes.append(UserWarning(text))
     for row in rows.values():
         row.add_notes(shared)
-    return Verdict(rows, names, classes, chosen, labelling)
+    return Verdict(rows, names, classes, chosen, labelling, inputs.sources)

@@ -70,7 +70,7 @@ def test_partial_kendall_is_the_tau_of_what_was_added_to_the_settings_effect():
     rng = np.random.default_rng(0)
     (settings, effect), (own, other) = search(rng, 600), 0.4 * rng.normal(size=(2, 600))
     runs = pd.DataFrame(settings).assign(gap=effect + own, m=np.exp(own + other - effect))
-    found = pgdl.compare(runs, hparams=list(settings)).iloc[0]
+    found = pgdl.compare(runs, hparams=list(settings), measures="m").iloc[0]
     assert found.kendall < -0.3
     assert found.partial_kendall == pytest.approx(kendalltau(own, own + other).statistic, abs=0.03)
     allowed = pgdl.compare(runs.assign(train_loss=own), hparams=list(settings))

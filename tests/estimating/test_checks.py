@@ -140,4 +140,4 @@ def test_no_model_is_named_where_most_have_no_figure():
     table = pgdl.estimate(models, (x, y), groups=groups)
     assert table.estimated_accuracy.notna().tolist() == [True, False, False]
     assert not table.tied_with_best.any()
-    assert table.attrs["advice"].startswith("Most models have no figure")
+    assert table.attrs["advice"].startswith("Most models have no estimate")

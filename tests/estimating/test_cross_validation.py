@@ -168,3 +168,53 @@ def test_groups_that_would_not_keep_alike_rows_together_are_named():
 def test_a_few_groups_that_agree_give_a_narrow_interval():
     row = row_of(KNeighborsClassifier(1).fit(X, Y), groups=RNG.integers(5, size=400))
     assert row.high - row.low < 0.06
+
+
+@pytest.mark.parametrize("positive", [None, 8])
+def test_every_metric_is_that_of_the_folds_predictions(positive):
+    from sklearn.metrics import precision_recall_fscore_support
+
+    model = RidgeClassifier().fit(X, Y)
+    cv = KFold(4, shuffle=True, random_state=0)
+    predictions = cross_val_predict(model, X, Y, cv=cv)
+    classes = positive and [positive]
+    expected = precision_recall_fscore_support(Y, predictions, labels=classes, average="macro")
+    for name, value in zip(("precision", "recall", "f1"), expected, strict=False):
+        row = row_of(model, cv=cv, metric=name, positive=positive)
+        assert row[f"estimated_{name}"] == pytest.approx(value)
+        assert row[f"{name}_low"] < value <= row[f"{name}_high"]
+
+
+def test_rows_that_repeat_by_chance_are_cross_validated_and_oversampled_ones_are_not():
+    rng = np.random.default_rng(0)
+    x = rng.integers(3, size=(600, 3))
+    y = np.where(rng.random(600) < 0.9, x.sum(axis=1) % 2, rng.integers(2, size=600))
+    for columns in (x, np.eye(3)[x].reshape(600, 9)):
+        row = pgdl.estimate(DecisionTreeClassifier().fit(columns, y), (columns, y)).iloc[0]
+        assert row.low < 0.95 < row.high
+
+    x = np.tile(rng.integers(4, size=(300, 6)), (2, 1))
+    y = np.tile(np.where(rng.random(300) < 0.5, x[:300, 0] % 2, rng.integers(2, size=300)), 2)
+    with pytest.warns(UserWarning, match="have copies"):
+        table = pgdl.estimate(DecisionTreeClassifier().fit(x, y), (x, y))
+    assert table.estimated_accuracy.isna().all()
+
+
+class Forgetful(KNeighborsClassifier):
+    """It fits its training set either way, but is right on new rows only with a fit option."""
+
+    def fit(self, x, y, scales=1):
+        self.scales_ = scales
+        return super().fit(x * scales, y)
+
+    def predict(self, x):
+        return super().predict(x * self.scales_)
+
+
+def test_a_fit_option_that_shows_only_on_new_rows_is_noticed():
+    x = np.random.default_rng(0).normal(size=(400, 2)) * [1, 1000]
+    y = (x[:, 0] > 0) * 1
+    assert pgdl.estimate(Forgetful(1).fit(x, y), (x, y)).evidence.item() == "cross-validation"
+    with pytest.warns(UserWarning, match="a refit differs from it"):
+        table = pgdl.estimate(Forgetful(1).fit(x, y, scales=[1, 0]), (x, y))
+    assert table.evidence.item() != "cross-validation"

@@ -14,6 +14,7 @@ from helpers import KIT
 from helpers import pgdl as command
 
 import pgdl
+from pgdl.data.sources.loaders import _sampled
 
 torch = pytest.importorskip("torch", reason="needs PyTorch: pip install '.[torch]'")
 D = torch.utils.data
@@ -157,21 +158,48 @@ def test_a_stream_that_can_be_read_once_is_read_whole(net, expected, monkeypatch
         pgdl.evaluate(net, Once(), MEASURE)
 
 
-def test_a_stream_that_augments_and_a_ranks_share_are_named(net, expected):
+def test_a_stream_that_augments_is_refused(net):
     class Noisy(D.IterableDataset):
         def __iter__(self):
             return zip(X + torch.rand(X.shape) / 100, Y, strict=True)
 
-    class Share(D.DistributedSampler):
-        pass
-
     with pytest.raises(pgdl.PgdlError, match="transforms are random"):
         pgdl.evaluate(net, Noisy(), MEASURE)
-    whole, share = (
-        D.DataLoader(PAIRS, sampler=s(PAIRS, 2, 0)) for s in (D.DistributedSampler, Share)
-    )
-    assert pgdl.evaluate(net, whole, MEASURE).iloc[0].to_dict() == expected
-    assert "one process's share" in pgdl.evaluate(net, share, MEASURE).note.item()
+
+
+class Shard(D.Sampler):
+    """One process's share of another sampler, as in Lightning."""
+
+    def __init__(self, sampler):
+        self.sampler, self.num_replicas, self.rank = sampler, 4, 1
+
+    def __iter__(self):
+        return iter(list(self.sampler)[self.rank :: self.num_replicas])
+
+
+@pytest.mark.parametrize(
+    ("sampler", "count"),
+    [
+        (D.DistributedSampler(PAIRS, 3, 1, drop_last=True), 100),
+        (D.DistributedSampler(PAIRS, 2, 0, shuffle=False), 100),
+        (Shard(D.RandomSampler(PAIRS)), 100),
+        (Shard(D.SubsetRandomSampler(range(60))), 60),
+        (D.RandomSampler(PAIRS, replacement=True, num_samples=10), 100),
+        (D.WeightedRandomSampler([1] * 50 + [2] * 20 + [0] * 30, 100), 70),
+        (D.SubsetRandomSampler(range(45)), 45),
+    ],
+)
+def test_a_loader_gives_all_that_any_process_draws_in_any_epoch(sampler, count):
+    loader = D.DataLoader(PAIRS, 8, sampler=sampler, drop_last=True)
+    assert _sampled(loader).tolist() == list(range(count))
+
+
+def test_a_share_that_cannot_be_completed_is_named(net):
+    class Share(list):
+        world_size = 2
+
+    loader = D.DataLoader(PAIRS, sampler=Share(range(0, 100, 2)))
+    assert "one process's share" in pgdl.evaluate(net, loader, MEASURE).note.item()
 
 
 def test_a_loader_that_pads_each_batch_is_refused():

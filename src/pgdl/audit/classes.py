@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgdl.audit.decision import POINT
-from pgdl.audit.metrics import Metric
 from pgdl.contract.errors import PgdlError, listing
+from pgdl.metrics import Metric
 from pgdl.support.cells import folded
 
 FEWEST_THAT_MATTER = 3  # unrecognised answers of one model

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdl.audit.metrics import Reading
+from pgdl.audit.evidence import MetricEstimates
 
 POINT = 0.01  # by which another model must be better, to matter
 # Above 90%, since whoever looks after every batch gets several tries at a lucky one.
@@ -26,10 +26,10 @@ class Decision(NamedTuple):
 
 
 def decide(
-    reading: Reading, count: int, left: float, expected: np.ndarray | None = None
+    reading: MetricEstimates, count: int, left: float, expected: np.ndarray | None = None
 ) -> Decision:
     """`count` labels have come, and `left` more can. What was `expected` only breaks a tie."""
-    figures, draws = (np.nan_to_num(each, nan=-1) for each in (reading.figures, reading.draws))
+    figures, draws = (np.nan_to_num(each, nan=-1) for each in (reading.values, reading.draws))
     leader = int(np.lexsort([draws.mean(axis=0), figures])[-1])
     leads = draws - draws[:, [leader]] + reading.unknown[leader]
     behind = figures[leader] - figures

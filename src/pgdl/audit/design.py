@@ -2,43 +2,47 @@
 
 import numpy as np
 
-from pgdl.audit.metrics import Evidence, Reading
+from pgdl.audit.evidence import Evidence, MetricEstimates
 
-EVEN = 0.25  # of the chance, so that an error which all the models share is found too
+EVEN = 0.25  # of the probability, so that an error which all the models share is found too
 CONTENDERS = 8
-OF_FIGURE = 0.5  # the weight of the leader's own figure, beside that of its lead
+OF_ESTIMATE = 0.5  # the weight of the leader's own estimate, beside that of its lead
 
 
-def appeal(evidence: Evidence, reading: Reading) -> np.ndarray:
-    """For each row of the pool, in proportion to how far its label could move what matters."""
-    chances, tangent = evidence.chances, reading.tangent
-    guesses, classes = evidence.votes.guesses[:, : len(chances)], np.arange(chances.shape[1])
-    is_blank = np.isnan(reading.draws).all(axis=0)
-    draws = np.where(is_blank, tangent.value, reading.draws)
+def acquisition_scores(evidence: Evidence, estimates: MetricEstimates) -> np.ndarray:
+    """Score each row of the pool by how far its label could move the leader or its lead."""
+    probabilities = evidence.probabilities
+    tangent = estimates.tangent
+    predictions = evidence.votes.predictions[:, : len(probabilities)]
+    classes = np.arange(probabilities.shape[1])
+    is_blank = np.isnan(estimates.draws).all(axis=0)
+    draws = np.where(is_blank, tangent.value, estimates.draws)
     gaps = draws.mean(axis=0).max() - draws.mean(axis=0)
     best = int(gaps.argmin())
     spreads = np.maximum((draws - draws[:, [best]]).std(axis=0), 0.03 * is_blank.all() + 1e-3)
     threats = np.exp(-np.square(gaps / spreads) / 4) * (np.arange(len(gaps)) != best)
 
     def worth(model: int) -> np.ndarray:
-        is_right = guesses[model][:, None] == classes
+        is_right = predictions[model][:, None] == classes
         return np.asarray(is_right * tangent.in_right[model] + tangent.in_true[model])
 
     def variance(values: np.ndarray) -> np.ndarray:
-        return np.asarray((chances * values**2).sum(axis=1) - (chances * values).sum(axis=1) ** 2)
+        means = (probabilities * values).sum(axis=1)
+        return np.asarray((probabilities * values**2).sum(axis=1) - means**2)
 
-    rivals, own = np.argsort(-threats)[:CONTENDERS], worth(best)
-    of_leads = sum(threats[each] * variance(own - worth(each)) for each in rivals)
-    total = OF_FIGURE * variance(own) + of_leads / max(1, threats[rivals].sum())
+    rivals = np.argsort(-threats)[:CONTENDERS]
+    own = worth(best)
+    of_leads = sum(threats[rival] * variance(own - worth(rival)) for rival in rivals)
+    total = OF_ESTIMATE * variance(own) + of_leads / max(1, threats[rivals].sum())
     sizes = np.sqrt(np.maximum(total, 0)) + 1e-12
     return np.asarray(EVEN + (1 - EVEN) * sizes / sizes.mean())
 
 
-def drawn(appeal: np.ndarray, count: int, rng: np.random.RandomState) -> tuple[np.ndarray, ...]:
-    """Places drawn one by one, and each one's chance over that of the average place left."""
-    order = np.argsort(rng.exponential(size=len(appeal)) / appeal)[:count]
-    left = appeal.sum() - np.cumsum(appeal[order]) + appeal[order]
-    return order, appeal[order] * (len(appeal) - np.arange(len(order))) / left
+def drawn(scores: np.ndarray, count: int, rng: np.random.RandomState) -> tuple[np.ndarray, ...]:
+    """Draw places one by one. Returns them, and each one's probability over the average one's."""
+    order = np.argsort(rng.exponential(size=len(scores)) / scores)[:count]
+    left = scores.sum() - np.cumsum(scores[order]) + scores[order]
+    return order, scores[order] * (len(scores) - np.arange(len(order))) / left
 
 
 def weights(odds: np.ndarray, size: int) -> np.ndarray:

@@ -10,17 +10,18 @@ import numpy as np
 import pandas as pd
 
 from pgdl.audit import design
-from pgdl.audit.belief import Votes
 from pgdl.audit.classes import class_positions
-from pgdl.audit.metrics import NAMES, SKIPPED, Answers, Evidence, Metric
+from pgdl.audit.evidence import SKIPPED, Answers, Evidence
 from pgdl.audit.predictions import Predictions
 from pgdl.audit.preview import draw
 from pgdl.audit.questions import OPEN, Names, Questions, is_about, read_labels, settled
 from pgdl.audit.sheet import NOT_ASKED, Question
+from pgdl.audit.surrogate import Votes
 from pgdl.contract.errors import PgdlError, listing, suggestion
 from pgdl.data.arrays import as_numpy, sampled_rows
 from pgdl.data.dataset import Dataset
 from pgdl.data.forms import in_memory
+from pgdl.metrics import NAMES, Metric
 from pgdl.support.cells import name_key
 
 MOST_IN_SHEET = 1000  # open questions
@@ -132,13 +133,13 @@ class Labelling:
             added = {}
             if len(waiting) < count:
                 evidence, last = findings.evidence, max((q.number for q, _ in asked), default=0)
-                appeal = design.appeal(evidence, evidence.reading(self.metric))
-                positions = findings.positions[: len(appeal)]
+                scores = design.acquisition_scores(evidence, evidence.estimates(self.metric))
+                positions = findings.positions[: len(scores)]
                 is_left = ~np.isin(
                     positions, [*self._known_labels, *(at for at in taken if at is not None)]
                 )
                 rng, size = np.random.RandomState([self.seed, last]), len(self._eligible)
-                places, odds = design.drawn(appeal[is_left], count - len(waiting), rng)
+                places, odds = design.drawn(scores[is_left], count - len(waiting), rng)
                 drawn = enumerate(
                     zip(positions[is_left][places].tolist(), odds.tolist(), strict=True), last + 1
                 )
@@ -183,7 +184,8 @@ class Labelling:
         left = size - len(answers.rows)
         if given := self.validation:
             outside = len(self.pool or ()) + given.rows, given.labels, np.ones(len(given.rows))
-            answers = Answers(*map(np.concatenate, zip(answers, outside, strict=True)))
+            rows, labels, weights = map(np.concatenate, zip(answers[:3], outside, strict=True))
+            answers = Answers(rows, labels, weights, outside=len(given.rows))
         is_answered = answers.labels >= 0
 
         others = [-1 if at is None else at for at in class_positions(self._others, classes)]
@@ -191,9 +193,9 @@ class Labelling:
         if self._vocabulary:
             labelled = [classes[label] for label in np.unique(answers.labels[is_answered])]
             rows = answers.rows[is_answered]
-            self._vocabulary.require_settled(self.votes.guesses, self.metric, rows, labelled)
+            self._vocabulary.require_settled(self.votes.predictions, self.metric, rows, labelled)
             strays = len(self.classes) + np.flatnonzero(np.less(others, 0))
-            unrecognised = np.array([np.isin(own, strays).mean() for own in self.votes.guesses])
+            unrecognised = np.array([np.isin(own, strays).mean() for own in self.votes.predictions])
 
         counted = self._counted(len(classes))
         positions = np.r_[counted, np.setdiff1d(answers.rows, counted)]
@@ -249,7 +251,7 @@ class Labelling:
     def _counted(self, classes: int) -> np.ndarray:
         """Return the rows to work on: the whole pool, or a uniform sample of a large one."""
         fewest, most, cells = WORKED_ON
-        room = int(np.clip(cells // max(classes, len(self.votes.guesses)), fewest, most))
+        room = int(np.clip(cells // max(classes, len(self.votes.predictions)), fewest, most))
         if len(self._eligible) <= room:
             return self._eligible
         return np.asarray(

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgdl.audit.belief import Votes
 from pgdl.audit.classes import Vocabulary, vocabulary_of
 from pgdl.audit.prediction_tables import (
     TableLayout,
@@ -20,6 +19,7 @@ from pgdl.audit.prediction_tables import (
     wide_table,
 )
 from pgdl.audit.sheet import LABEL, Sheet, apart
+from pgdl.audit.surrogate import Votes
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.data.arrays import as_numpy
 from pgdl.data.dataset import Dataset
@@ -65,7 +65,7 @@ def read_predictions(
         )
     _require_one_order([*given.values(), examples])
     vocabulary, votes = _votes(given, classes, renamed)
-    size = votes.guesses.shape[1]
+    size = votes.predictions.shape[1]
 
     shown = keyed = []
     if table and examples is None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pgdl.audit.classes import class_positions
-from pgdl.audit.metrics import SKIPPED
+from pgdl.audit.evidence import SKIPPED
 from pgdl.audit.sheet import COLUMNS, LABEL, Question, Sheet, apart
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.data.dataset import Dataset

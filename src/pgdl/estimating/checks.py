@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -24,6 +25,7 @@ SLIGHT = 0.04  # and up to which the interval can take it in
 SAME = 0.01  # a distance, in standard deviations
 IN_LINE = 0.08  # of the rows, from which that is no luck
 BLOCKS = 20
+WIDEST_TABLE = 200  # columns, for the checks that look at each
 COMPARED = 400  # examples of each of two sets
 TOLD_APART, SHARES_APART = 0.65, 0.06
 
@@ -78,6 +80,8 @@ def _relatives(data: Dataset, seed: int) -> Relatives | None:
     if is_ordered:
         reason = "neighbouring rows are alike, as in time order or with several for each subject."
         return Relatives(reason, lambda: np.arange(len(data)) * BLOCKS // len(data))
+    if _repeat_by_chance(x, y, seed):
+        return None
     reason = (
         f"{is_kin.any(axis=1).mean():.0%} of the rows have copies or near copies, as from "
         "oversampling or several rows for each subject."
@@ -96,9 +100,40 @@ def _points(x: Any) -> Any:
 
 def _is_coarse(x: Any) -> bool:
     """Whether it is mostly a few categories, whose cells make leaps of their own."""
-    if sparse.issparse(x) or x.shape[1] > MOST_KIN:
+    return x.shape[1] <= MOST_KIN and _is_categorical(x)
+
+
+def _is_categorical(x: Any) -> bool:
+    if sparse.issparse(x) or x.shape[1] > WIDEST_TABLE:
         return False
     return sum(len(np.unique(column)) > MOST_CODES for column in x.T) < 3
+
+
+def _repeat_by_chance(x: Any, y: np.ndarray, seed: int) -> bool:
+    """Whether independent rows with the same distribution would have as many copies.
+
+    Such rows are made as in synthpop (Nowok et al., 2016): each column is shuffled among the rows
+    that a decision tree on the class and the earlier columns cannot tell apart.
+    """
+    from sklearn.tree import DecisionTreeRegressor
+
+    if not _is_categorical(x):
+        return False
+    rng = np.random.RandomState(seed)
+    real = np.column_stack([y, np.round(x / SAME)])
+    synthetic = real.copy()
+    for at in range(1, real.shape[1]):
+        tree = DecisionTreeRegressor(min_samples_leaf=MOST_KIN // 2, random_state=seed)
+        leaves = tree.fit(real[:, :at], real[:, at]).apply(real[:, :at])
+        donors = np.argsort(leaves, kind="stable")
+        wanted = tree.apply(synthetic[:, :at])
+        first, last = (np.searchsorted(leaves[donors], wanted, side) for side in ("left", "right"))
+        synthetic[:, at] = real[donors[rng.randint(first, last)], at]
+    alone = np.array(
+        [np.mean(~pd.DataFrame(rows).duplicated(keep=False)) for rows in (real, synthetic)]
+    )
+    noise = np.sqrt(2 * alone @ (1 - alone) / len(y))  # copies come in twos
+    return bool(alone[0] < 1 and alone[1] - alone[0] <= 2 * noise)
 
 
 def _distances(x: Any, rows: np.ndarray) -> np.ndarray:
@@ -128,7 +163,7 @@ def _kin(distances: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def _share_in_line(x: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> float:
     """Of the rows that lie on one line with two neighbours, across three or more columns."""
     rows, nearest = rows[:CHUNK], np.argsort(distances[:CHUNK])[:, :MOST_KIN]
-    ways = np.float64(x[:, :200][nearest] - x[rows, None, :200])
+    ways = np.float64(x[:, :WIDEST_TABLE][nearest] - x[rows, None, :WIDEST_TABLE])
     ways /= np.linalg.norm(ways, axis=2, keepdims=True) + 1e-12
     cosines = np.abs(np.einsum("rc,rnc->rn", ways[:, 0], ways[:, 1:]))
     lengths = np.take_along_axis(distances[:CHUNK], nearest, axis=1)

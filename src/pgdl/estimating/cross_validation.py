@@ -1,6 +1,7 @@
 """Cross-validating a scikit-learn object."""
 
 import numbers
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,11 @@ from pgdl.contract.errors import PgdlError
 from pgdl.data.dataset import Dataset
 from pgdl.data.reading import Reading, column_named, read
 from pgdl.estimating.checks import SLIGHT, relatives_in
-from pgdl.estimating.intervals import Z, error_terms, folds_reach
-from pgdl.estimating.refitting import Refits, Splits
-from pgdl.estimating.result import FOLDS, CannotTell, Estimate, Figure
+from pgdl.estimating.intervals import Z, folds_half_widths
+from pgdl.estimating.refitting import HeldOut, Refits, Splits
+from pgdl.estimating.result import FOLDS, CannotTell, Estimate, MetricValue
+from pgdl.metrics import Metric, linearised
 from pgdl.models.adapters.scikit_learn import ScikitModel
-from pgdl_measures.estimation.trial import class_means
 
 PART = "Say how to part the rows with groups= or cv=, or give them before any oversampling."
 TINY_CLASS, IN_TINY_CLASSES = 5, 0.1
@@ -51,37 +52,65 @@ def folds_for(data: Dataset, given: Any, label: str | None, cv: Any, groups: Any
     return Folds(data.is_whole and _splits(cv, data, groups), groups, _only_deals(cv))
 
 
-def cross_validated(model: ScikitModel, folds: Folds) -> Estimate:
-    """Raises Unfit if it cannot be fitted again."""
-    data, groups, codes = model.data, folds.groups, model.data.labels.codes
+def cross_validated(model: ScikitModel, folds: Folds, metrics: Sequence[Metric]) -> Estimate:
+    """Compute the metrics from all the folds' predictions. Raises Unfit if a refit fails."""
+    data = model.data
+    groups = folds.groups
+    codes = data.labels.codes
     if np.mean(np.bincount(codes)[codes] < TINY_CLASS) > IN_TINY_CLASSES:
         raise CannotTell(f"many classes have under {TINY_CLASS} examples, too few to spare a fold.")
-    refits, own = (
-        Refits(model),
-        folds.cv if isinstance(folds.cv, list) else _searchs_own(model, groups),
-    )
+    refits = Refits(model)
+    own = folds.cv if isinstance(folds.cv, list) else _searchs_own(model, groups)
     splits = own or _splits(_splitter(folds, codes, model.seed), data, groups)
     if groups is not None and any(np.isin(groups[b], groups[a]).any() for a, b in splits):
         raise CannotTell("cv puts a group on both sides.", "Give a splitter that keeps them apart.")
-    hits = refits.hits(splits)
+    held_out = refits.held_out(splits)
     refits.require_alike()
     is_parted = groups is not None or (own and (own is not folds.cv or not folds.is_dealt))
-    unseen = 0 if is_parted else _flattery(refits, hits, data, model.seed)
-    tested = np.flatnonzero(~np.isnan(hits))
-    if groups is None and len(tested) < len(hits):  # as later rows are, and those drift together
-        groups = np.maximum(np.arange(len(hits)) - tested[0], 0) * SPELLS // (len(hits) - tested[0])
-    hits, y, (recalled, labels) = hits[tested], codes[tested], model.training_guesses
-    all_terms = error_terms(hits, y, None if groups is None else pd.factorize(groups[tested])[0])
-    values = hits.mean(), class_means(hits, y, np.unique(y)).mean()
-    gap, figures = np.mean(recalled == labels) - values[0], []
-    for value, terms in zip(values, all_terms, strict=True):
-        below, above = folds_reach(gap, terms, len(hits), len(np.unique(y)))
-        figures.append(Figure(value, below + unseen + _optimism(model, terms), above, terms))
-    return Estimate(figures[0], figures[1], FOLDS)
+    leakage = 0 if is_parted else _leakage_margin(refits, held_out, data, model.seed)
+
+    rows, predictions = held_out
+    labels = codes[rows]
+    weights = 1 / np.bincount(rows)[rows]  # so that a row counts once, however often it was tested
+    units = _independent_units(rows, groups, len(codes))
+    on_training = [refits.as_codes(numbers) for numbers in model.training_guesses]
+    values = {}
+    for metric in metrics:
+        if not (examples := _examples_behind(metric, predictions, labels, weights)):
+            continue
+        value, terms = linearised(metric, predictions, labels, weights)
+        terms = np.bincount(units, terms)
+        gap = linearised(metric, *on_training)[0] - value
+        classes = len(np.unique(labels)) if metric.positive is None else 1
+        below, above = folds_half_widths(gap, terms, examples, classes)
+        values[metric] = MetricValue(value, below + leakage + _optimism(model, terms), above, terms)
+    return Estimate(values, FOLDS)
 
 
-def _flattery(refits: Refits, hits: np.ndarray, data: Dataset, seed: int) -> float:
-    """How much less is right where relatives stay together, if that may be luck."""
+def _independent_units(rows: np.ndarray, groups: np.ndarray | None, count: int) -> np.ndarray:
+    """Number the tested rows so that those whose errors may go together share a number."""
+    if groups is not None:
+        return np.asarray(pd.factorize(groups[rows], sort=True)[0])
+    if len(np.unique(rows)) == count:
+        return rows
+    # Only some were tested, as later rows are, and those drift together.
+    spells = (rows - rows.min()) * SPELLS // (count - rows.min())
+    return np.asarray(pd.factorize(spells, sort=True)[0])
+
+
+def _examples_behind(
+    metric: Metric, predictions: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> float:
+    """Return the metric's divisor in examples, which is 0 where it is undefined."""
+    if metric.positive is None:
+        return float(weights.sum())
+    true, predicted = (weights @ (codes == metric.positive) for codes in (labels, predictions))
+    divisor = metric.weight_of_truth * true + (1 - metric.weight_of_truth) * predicted
+    return float(divisor) if true else 0.0
+
+
+def _leakage_margin(refits: Refits, held_out: HeldOut, data: Dataset, seed: int) -> float:
+    """Return the accuracy that is lost when near-duplicates share a fold, if that may be noise."""
     if not (relatives := relatives_in(refits.source, seed)):
         return 0.0
     if relatives.gain <= SLIGHT:
@@ -89,13 +118,13 @@ def _flattery(refits: Refits, hits: np.ndarray, data: Dataset, seed: int) -> flo
     groups = relatives.groups and refits.source.cached("families", seed, relatives.groups)
     if groups is None or np.bincount(groups).max() > len(groups) / 4:
         raise CannotTell(relatives.reason, PART)
-    splitter = _splitter(Folds(5, groups), data.labels.codes, seed, is_stratified=False)
-    drops = hits - refits.hits(_splits(splitter, data, groups)[:CONFIRMING_FOLDS])
+    codes = data.labels.codes
+    splitter = _splitter(Folds(5, groups), codes, seed, is_stratified=False)
+    grouped = refits.held_out(_splits(splitter, data, groups)[:CONFIRMING_FOLDS])
+    drops = held_out.hit_rates(codes) - grouped.hit_rates(codes)
     rows = np.flatnonzero(~np.isnan(drops))
-    drop, noise = (
-        drops[rows].mean(),
-        np.linalg.norm(error_terms(drops[rows], 0 * rows, groups[rows])[0]),
-    )
+    drop = drops[rows].mean()
+    noise = np.linalg.norm(np.bincount(groups[rows], drops[rows] - drop)) / len(rows)
     if drop > max(LEAST_DROP, Z * noise):
         raise CannotTell(relatives.reason, PART)
     return float(max(drop, 0) + noise)

@@ -14,6 +14,7 @@ from pgdl.estimating.isolation import Unfit
 from pgdl.estimating.refitting import transformer_of
 from pgdl.estimating.result import CannotTell, Estimate
 from pgdl.estimating.stand_ins import from_stand_ins, require_large_classes
+from pgdl.metrics import Metric
 from pgdl.models.adapters.scikit_learn import ScikitModel
 from pgdl.models.model import Model
 from pgdl.support.notes import Caveat, note, remark
@@ -24,7 +25,7 @@ ESTIMATE = "estimate"  # the name of its job
 ONLY_FOLDS = "Only a scikit-learn object, which is cross-validated, can keep them apart."
 
 
-def estimate_of(folds: Folds, model: Model) -> Estimate:
+def estimate_of(folds: Folds, metric: Metric, model: Model) -> Estimate:
     """Raises CannotTell where no interval would hold."""
     if isinstance(model, ScikitModel) and folds.cv:
         if model.model is not model.estimator:
@@ -35,7 +36,7 @@ def estimate_of(folds: Folds, model: Model) -> Estimate:
             try:
                 if not transformer_of(model):
                     _require_blind(model)
-                return cross_validated(model, folds)
+                return cross_validated(model, folds, metric.shown_with())
             except Unfit as reason:
                 note(f"it is not cross-validated, since {reason}.", Caveat)
     flattery = require_independent(model.data, folds, model.seed)

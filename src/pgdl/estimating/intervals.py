@@ -6,7 +6,7 @@ The constants give a cover of about 90% on the proving ground's development sets
 import numpy as np
 from scipy import special
 
-from pgdl.estimating.result import FOLDS, STAND_INS, Figure
+from pgdl.estimating.result import FOLDS, STAND_INS, MetricValue
 from pgdl_measures.estimation.trial import PARENTS
 from pgdl_measures.families.estimated_gap import (
     Accuracies,
@@ -59,23 +59,20 @@ def image_reach(found: Accuracies) -> tuple[float, float]:
     return reach, reach + max(lead**2, IMAGES_OF_GAP) * gap
 
 
-def folds_reach(gap: float, terms: np.ndarray, examples: int, classes: int) -> tuple[float, float]:
-    """A fold learns from fewer examples, which costs more for a large gap or small classes."""
+def folds_half_widths(
+    gap: float, terms: np.ndarray, examples: float, classes: int
+) -> tuple[float, float]:
+    """Return how far the interval of a cross-validated metric extends below it and above it.
+
+    A fold learns from fewer examples, which costs more for a large gap or small classes.
+    """
     freedom = max(1, len(terms) - 1)  # which matters where the groups are few
     variance = np.square(terms).sum() * (1 + 1 / freedom) + 1 / examples**2  # never quite 0
-    reach = float(FOLDS_LEAST + special.stdtrit(freedom, 0.95) * np.sqrt(variance))
-    return reach, reach + max(gap, 0) * max(FOLDS_OF_GAP, 1.5 * classes / examples)
+    below = float(FOLDS_LEAST + special.stdtrit(freedom, 0.95) * np.sqrt(variance))
+    return below, below + max(gap, 0) * max(FOLDS_OF_GAP, 1.5 * classes / examples)
 
 
-def error_terms(hits: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
-    """For the plain and the balanced accuracy: terms whose squares sum to its variance."""
-    _, members, sizes = np.unique(y, return_inverse=True, return_counts=True)
-    plain = (hits - hits.mean()) / len(y)
-    balanced = (hits - (np.bincount(members, hits) / sizes)[members]) / sizes[members] / len(sizes)
-    return np.array([t if groups is None else np.bincount(groups, t) for t in (plain, balanced)])
-
-
-def margin(best: Figure, other: Figure, evidence: str | None) -> float:
+def margin(best: MetricValue, other: MetricValue, evidence: str | None) -> float:
     """How far the interval of their difference reaches.
 
     Rows of one `evidence` share most of their error, so they part sooner than their intervals.

@@ -37,8 +37,6 @@ class _Inspector(cloudpickle.Pickler):
         kind, name = type(part), type(part).__name__
         if isinstance(part, str | os.PathLike) and _leads_outside(str(part)):
             raise Unfit(f"a refit could read or overwrite {part}")
-        if "loadinitstate" in name.lower():  # skorch's
-            raise Unfit("a refit would read its checkpoint files")
         is_network = hasattr(kind, "named_parameters") or hasattr(kind, "get_weights")
         is_fitted = (
             hasattr(kind, "fit")

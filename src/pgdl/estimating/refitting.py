@@ -1,10 +1,13 @@
 """Fitting a scikit-learn object again, and checking that the result is the user's model."""
 
+import contextlib
+import copy
 import itertools
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from pgdl.data.dataset import take
@@ -14,9 +17,30 @@ from pgdl.models.adapters.scikit_learn import ScikitModel
 from pgdl.models.fitted_columns import fitted_frame
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
-COMPARED = 1000  # training examples, on which a refit must guess much as the model does
-STRAYING = 0.03  # of the guesses, beyond twice as many as differ between two refits
+COMPARED = 1000  # training examples, on which a refit must predict much as the model does
+STRAYING = 0.03  # of the predictions, beyond what differs between two refits
 FIT_APART = 0.1  # in training accuracy
+
+
+class HeldOut(NamedTuple):
+    """The predictions of every fold, one after another."""
+
+    rows: np.ndarray
+    predictions: np.ndarray  # as the data's codes, or -1 for a class that it lacks
+
+    def hit_rates(self, codes: np.ndarray) -> np.ndarray:
+        """Return how often each row was predicted rightly, or NaN if it was never held out."""
+        right = np.bincount(self.rows, self.predictions == codes[self.rows], len(codes))
+        tests = np.bincount(self.rows, minlength=len(codes))
+        return np.asarray(right / np.where(tests, tests, np.nan))
+
+
+class _Behaviour(NamedTuple):
+    """What a model predicts, as the data's codes."""
+
+    on_training: np.ndarray
+    on_unseen: np.ndarray
+    has_learned: np.ndarray  # which of those training examples it was fitted on
 
 
 class Refits:
@@ -28,7 +52,8 @@ class Refits:
         from sklearn.preprocessing import FunctionTransformer
 
         fitted = getattr(model.estimator, "best_estimator_", model.estimator)
-        transformer, self.source = transformer_of(model), model.given
+        transformer = transformer_of(model)
+        self.source = model.given
         if transformer:
             x, divisor = model.given.as_given, model.preparation.divide_by
             x = (
@@ -41,48 +66,74 @@ class Refits:
         else:
             x, self.source = model.prepare(model.data.inputs), model.data
         self._x = x.tocsr() if sparse.issparse(x) else x
-        numbers = np.array(model.class_numbers)[model.data.labels.codes]
-        self._y = np.asarray(model.estimator.classes_)[numbers]
-        self._rows = np.unique(np.linspace(0, len(self._y) - 1, COMPARED).astype(int))
-        self._own = np.ravel(
-            model.estimator.predict(model.prepare(take(model.data.inputs, self._rows)))
-        )
-        self._guesses: list[tuple[np.ndarray, np.ndarray]] = []  # and which rows each refit learned
+        self._numbers = pd.Index(model.class_numbers)
+        self._classes = np.asarray(model.estimator.classes_)[self._numbers]
+        self._codes = model.data.labels.codes
+        self._rows = np.unique(np.linspace(0, len(self._codes) - 1, COMPARED).astype(int))
+        self._compared = [take(self._x, self._rows)]
+        own = model.estimator.predict(model.prepare(take(model.data.inputs, self._rows)))
+        on_unseen = []
+        if (unseen := _recombined(self._compared[0], model.seed)) is not None:
+            with contextlib.suppress(Exception):  # a model may refuse rows that cannot occur
+                on_unseen = fitted.predict(copy.deepcopy(unseen))
+                self._compared.append(unseen)
+        self._own = _Behaviour(self._coded(own), self._coded(on_unseen), self._rows >= 0)
+        self._refits: list[_Behaviour] = []
         try:
             self._learner = private_copy(clone(fitted))
         except Exception as error:
             raise _unfit(error) from None
 
-    def hits(self, splits: Splits) -> np.ndarray:
-        """How often each row was guessed rightly when it was held out. NaN if it never was."""
-        refit = partial(_refit, self._learner, self._x, self._y, self._rows)
+    def held_out(self, splits: Splits) -> HeldOut:
+        refit = partial(_refit, self._learner, self._x, self._classes[self._codes], self._compared)
         outcomes = map_in_child(refit, splits, "cross-validating")
-        right = np.zeros(len(self._y))
-        tests = np.zeros(len(self._y))
-        for (train, test), (on_test, on_compared) in zip(splits, outcomes, strict=True):
-            np.add.at(right, test, on_test == self._y[test])
-            np.add.at(tests, test, 1)
-            self._guesses.append((on_compared, np.isin(self._rows, train)))
-        return np.asarray(right / np.where(tests, tests, np.nan))
+        for (train, _), (_, on_training, *on_unseen) in zip(splits, outcomes, strict=True):
+            has_learned = np.isin(self._rows, train)
+            behaviour = _Behaviour(self._coded(on_training), self._coded(on_unseen), has_learned)
+            self._refits.append(behaviour)
+        predictions = [self._coded(on_test) for on_test, *_ in outcomes]
+        return HeldOut(np.concatenate([test for _, test in splits]), np.concatenate(predictions))
+
+    def as_codes(self, numbers: np.ndarray) -> np.ndarray:
+        """Turn the positions of classes among the model's outputs into the data's codes."""
+        return np.asarray(self._numbers.get_indexer(numbers))
 
     def require_alike(self) -> None:
-        """On the rows that they learned, refits must agree with it as they do among themselves."""
-        own, refits, y = self._own, self._guesses, self._y[self._rows]
-        from_own = [(guesses != own, learned) for guesses, learned in refits]
-        among = [(a != b, in_a & in_b) for (a, in_a), (b, in_b) in itertools.pairwise(refits)]
-        _, members, sizes = np.unique(y, return_inverse=True, return_counts=True)
+        """Raise Unfit unless the refits agree with the model as they do among themselves."""
+        if found := self._excess_on_training() or self._excess_on_unseen():
+            raise Unfit(
+                f"a refit differs from it on {found}, as if it had been fitted with other data, "
+                "weights or options"
+            )
+
+    def _excess_on_training(self) -> str:
+        own = self._own.on_training
+        y = self._codes[self._rows]
+        from_own = [(refit.on_training != own, refit.has_learned) for refit in self._refits]
+        among = [
+            (a.on_training != b.on_training, a.has_learned & b.has_learned)
+            for a, b in itertools.pairwise(self._refits)
+        ]
+        drops = [(1.0 * (own == y) - (r.on_training == y), r.has_learned) for r in self._refits]
         evenly = np.ones(len(y))
-        worse = _share(
-            [(1.0 * (own == y) - (guesses == y), learned) for guesses, learned in refits], evenly
-        )
-        # By class too, since weights move a rare class's guesses most. A tiny one is only noise.
-        for weights in (evenly, 1 / np.maximum(sizes, 20)[members]):
-            found, usual = (_share(each, weights) for each in (from_own, among))
-            if found > 2 * usual + STRAYING or worse > FIT_APART:
-                raise Unfit(
-                    f"a refit differs from it on {found:.0%} of the training examples, as if it "
-                    "had been fitted with other data, weights or options"
-                )
+        # By class too, since weights move a rare class's predictions most. A tiny one is noise.
+        for weights in (evenly, 1 / np.maximum(np.bincount(y), 20)[y]):
+            share = _share(from_own, weights)
+            if share > 2 * _share(among, weights) + STRAYING or _share(drops, evenly) > FIT_APART:
+                return f"{share:.0%} of the training examples"
+        return ""
+
+    def _excess_on_unseen(self) -> str:
+        """Models that fit every training example can differ only on other inputs."""
+        predictions = [refit.on_unseen for refit in self._refits]
+        if not len(self._own.on_unseen) or len(predictions) < 3:
+            return ""
+        nearest = min(np.mean(refit != self._own.on_unseen) for refit in predictions)
+        furthest = max(np.mean(a != b) for a, b in itertools.combinations(predictions[:20], 2))
+        return f"{nearest:.0%} of some synthetic examples" * bool(nearest > furthest + STRAYING)
+
+    def _coded(self, classes: Any) -> np.ndarray:
+        return np.asarray(pd.Index(self._classes).get_indexer(np.ravel(classes)))
 
 
 def transformer_of(model: Any) -> Any:
@@ -92,15 +143,24 @@ def transformer_of(model: Any) -> Any:
     return transformer if hasattr(transformer, "get_params") else None
 
 
+def _recombined(x: Any, seed: int) -> Any:
+    """Return rows that no fit has seen, by shuffling each column of a table on its own."""
+    rng = np.random.default_rng(seed)
+    if isinstance(x, pd.DataFrame):
+        return x.apply(lambda column: column.iloc[rng.permutation(len(x))].set_axis(x.index))
+    return rng.permuted(x, axis=0) if isinstance(x, np.ndarray) and x.ndim == 2 else None
+
+
 def _refit(
-    learner: Any, x: Any, y: np.ndarray, compared: np.ndarray, split: tuple[np.ndarray, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
+    learner: Any, x: Any, y: np.ndarray, compared: list[Any], split: tuple[np.ndarray, np.ndarray]
+) -> list[np.ndarray]:
     """Fit on one side of a split. Returns the predictions for the other, and for `compared`."""
     from sklearn.model_selection import cross_validate
 
     options = {"return_estimator": True, "error_score": "raise", "scoring": lambda *_: 0.0}
     (fitted,) = cross_validate(learner, x, y, cv=[split], **options)["estimator"]
-    return np.ravel(fitted.predict(take(x, split[1]))), np.ravel(fitted.predict(take(x, compared)))
+    # Copies, since a step may work in place.
+    return [fitted.predict(copy.deepcopy(rows)) for rows in (take(x, split[1]), *compared)]
 
 
 def _share(comparisons: list[tuple[np.ndarray, np.ndarray]], weights: np.ndarray) -> float:

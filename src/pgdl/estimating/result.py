@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgdl.contract.errors import PgdlError
+from pgdl.metrics import Metric
 from pgdl_measures import NotApplicable
 
 STAND_INS, FOLDS = "stand-ins", "cross-validation"
@@ -16,16 +17,15 @@ class CannotTell(NotApplicable, PgdlError):
         super().__init__(" ".join(filter(None, [f"no estimate: {reason}", cure, BY_LABELS])))
 
 
-class Figure(NamedTuple):
+class MetricValue(NamedTuple):
     value: float
-    below: float  # how far its 90% interval reaches
+    below: float  # how far its 90% interval extends
     above: float
-    # Each example's term in its error. Rows of one evidence share their examples, so the noise of
-    # a difference is that of the terms' differences.
+    # Each example's term in its error. Models of one evidence share their examples, so the noise
+    # of a difference is that of the terms' differences.
     terms: np.ndarray
 
 
 class Estimate(NamedTuple):
-    plain: Figure
-    balanced: Figure  # the mean of the classes' accuracies
+    metrics: dict[Metric, MetricValue]  # both accuracies, and any others that the evidence gives
     evidence: str

@@ -9,12 +9,12 @@ from pgdl.data.arrays import sampled_rows
 from pgdl.data.dataset import Dataset, take
 from pgdl.estimating.intervals import (
     SMALL_CLASS,
-    error_terms,
     hidden_memory,
     image_reach,
     stand_in_reach,
 )
-from pgdl.estimating.result import STAND_INS, CannotTell, Estimate, Figure
+from pgdl.estimating.result import STAND_INS, CannotTell, Estimate, MetricValue
+from pgdl.metrics import ACCURACY, BALANCED, linearised
 from pgdl.models.model import Model
 from pgdl_measures import NotApplicable, Probe
 from pgdl_measures.estimation.kernel_learner import best_learner
@@ -75,13 +75,13 @@ def from_stand_ins(model: Model, flattery: float) -> Estimate:
     training = np.mean(recalled == y), by_class(recalled, y, np.unique(y)).mean()
     values = np.clip(np.subtract(training, list(map(gap_from, found))) - hidden / 2, 0, 1)
     labels, sizes = trial.generations[0].labels, np.unique(y, return_counts=True)[1]
-    plain, even = error_terms(guesses[1] == labels, labels)
+    plain, even = (linearised(metric, guesses[1], labels)[1] for metric in (ACCURACY, BALANCED))
     noisier = np.sqrt(np.mean(sizes.mean() / sizes))  # since a rare class counts in full
-    return Estimate(
-        Figure(values[0], *reach, plain),
-        Figure(values[1], reach[0] * noisier, reach[1] * noisier, even),
-        STAND_INS,
-    )
+    metrics = {
+        ACCURACY: MetricValue(values[0], *reach, plain),
+        BALANCED: MetricValue(values[1], reach[0] * noisier, reach[1] * noisier, even),
+    }
+    return Estimate(metrics, STAND_INS)
 
 
 def require_large_classes(examples: int, classes: int) -> None:

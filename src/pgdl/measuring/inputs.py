@@ -1,6 +1,7 @@
 """A user's training set and any new examples, read once, with the options for preparing them."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -85,6 +86,7 @@ class Inputs:
         self, data: Any, options: Options, validation: Any = None, pool: Any = None
     ) -> None:
         self.options = options.checked()
+        self.sources = file_names([pool, validation])
         self.warnings = Result()  # those of reading, which are about every model
         label, drop, preprocess, *_, seed = self.options
         with recording_warnings(self.warnings.notes, self.warnings.others):
@@ -113,3 +115,9 @@ class Inputs:
             if name not in list(models):
                 advice = suggestion(str(name), map(str, models))
                 raise PgdlError(f"preprocess: no model is named {name!r}. {advice}")
+
+
+def file_names(given: Any) -> list[str]:
+    """Return the names of the files among some inputs, without the folders that hold them."""
+    inputs = given if isinstance(given, list | tuple) else [given]
+    return [Path(path).name for path in inputs if isinstance(path, str | PathLike)]

@@ -20,7 +20,8 @@ BEST, TIED, BEHIND, INK = "#007a5a", "#0072b2", "#7b848c", "#33383d"
 LETTERS_PER_INCH = 17  # at 9 points, with room for the margins around the axes
 
 
-def draw(table: pd.DataFrame, ax: Axes | None) -> Axes:
+def draw(table: pd.DataFrame, ax: Axes | None, stands_alone: bool = True) -> Axes:
+    """Draw the estimates. One that stands alone also has the verdict and the warnings."""
     known = getattr(table, "attrs", {}).get("margins")
     if not known or not set(map(str, table.index)) <= set(known):
         raise PgdlError("plot needs the table from `estimate` or `audit.table()`, with its names.")
@@ -39,13 +40,14 @@ def draw(table: pd.DataFrame, ax: Axes | None) -> Axes:
         for long, short in zip(map(str, ranked.index), names, strict=True):
             title = title.replace(long, short)
         _draw_rows(ax, ranked, names[:MOST_MODELS])
-        _write_around(ax, title, _caption(ranked))
+        caption = _caption(ranked)
+        _write_around(ax, title * stands_alone, caption if stands_alone else caption[:1])
     return ax
 
 
-def figure_of(table: pd.DataFrame) -> Figure:
-    figure = Figure(**_page_for(table))
-    draw(table, figure.add_subplot())
+def figure_of(table: pd.DataFrame, stands_alone: bool = True) -> Figure:
+    figure = Figure(**_page_for(table, stands_alone))
+    draw(table, figure.add_subplot(), stands_alone)
     return figure
 
 
@@ -54,14 +56,14 @@ def write_plot(path: Path, table: pd.DataFrame) -> None:
         figure_of(table).savefig(scratch, format=path.suffix[1:].lower())
 
 
-def _page_for(table: pd.DataFrame) -> dict[str, Any]:
+def _page_for(table: pd.DataFrame, stands_alone: bool = True) -> dict[str, Any]:
     warnings = min(len(table.attrs["warnings"]), MOST_WARNINGS)
-    height = 2.1 + 0.24 * min(len(table), MOST_MODELS + 1) + 0.3 * warnings
+    height = 1.4 + 0.24 * min(len(table), MOST_MODELS + 1) + (0.7 + 0.3 * warnings) * stands_alone
     return {"figsize": (8.5, height), "dpi": 130, "layout": "constrained"}
 
 
 def _draw_rows(ax: Axes, ranked: pd.DataFrame, names: list[str]) -> None:
-    """The pick comes first, and has the highest figure unless a tie was broken."""
+    """The pick comes first, and has the highest estimate unless a tie was broken."""
     column, low, high = ranked.attrs["columns"]
     shown, rest = ranked[:MOST_MODELS], ranked[MOST_MODELS:]
     values, places = shown[column].to_numpy(), np.arange(len(shown))

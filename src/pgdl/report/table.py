@@ -1,4 +1,4 @@
-"""The models' figures as one table, with its ties and its closing sentence."""
+"""The models' estimates as one table, with its ties and its closing sentence."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,17 +8,19 @@ import pandas as pd
 
 from pgdl.audit.decision import ENOUGH, Decision, decide
 from pgdl.audit.labelling import Findings
-from pgdl.audit.metrics import Metric
 from pgdl.contract.errors import listing
 from pgdl.estimating.evidence import ESTIMATE
 from pgdl.estimating.intervals import margin
 from pgdl.estimating.result import FOLDS
 from pgdl.measuring.subjects import CHECK
+from pgdl.metrics import ACCURACY, BALANCED, Metric
 from pgdl.running.result import Result, warnings_for
 from pgdl.support.notes import Caveat, Doubt, Failure, NoValue
 
-ACCURACY, BALANCED = Metric(), Metric("balanced_accuracy")
-TAKES_LABELS = f"There is no figure without labels. About {ENOUGH} would give one."
+TAKES_LABELS = (
+    "There is no estimate without labels or a scikit-learn object to cross-validate. About "
+    f"{ENOUGH} labels would give one."
+)
 Rows = Mapping[Any, Result]
 
 
@@ -28,36 +30,34 @@ def columns_of(metric: Metric) -> tuple[str, str, str]:
 
 
 def from_training(rows: Rows, metric: Metric, title: str) -> pd.DataFrame:
-    found = {name: row.value[ESTIMATE] for name, row in rows.items() if ESTIMATE in row.value}
-    lines: dict[Any, dict[str, Any]] = {
-        name: {"evidence": each.evidence} for name, each in found.items()
-    }
-    for name, each in found.items():
-        for which, (value, below, above, _) in ((ACCURACY, each.plain), (BALANCED, each.balanced)):
+    estimates = {name: row.value[ESTIMATE] for name, row in rows.items() if ESTIMATE in row.value}
+    lines: dict[Any, dict[str, Any]] = {}
+    for name, estimate in estimates.items():
+        lines[name] = {"evidence": estimate.evidence}
+        for shown, (value, below, above, _) in estimate.metrics.items():
             ends = value, max(value - below, 0), min(value + above, 1)
-            lines[name] |= dict(zip(columns_of(which), ends, strict=True))
-    if not found or metric not in (ACCURACY, BALANCED):
+            lines[name] |= dict(zip(columns_of(shown), ends, strict=True))
+    values = {name: own.metrics[metric] for name, own in estimates.items() if metric in own.metrics}
+    if not values:
+        is_explained = not estimates and any(row.notes for row in rows.values())
+        advice = "No model has an estimate, for the reasons in the warnings."
+        return _table(rows, lines, metric, title, None, advice if is_explained else TAKES_LABELS)
+    if 2 * len(values) < sum(not row.has(Failure) for row in rows.values()):
+        # Those that are left are no fair sample, and may well be the worst.
         advice = (
-            "No model has an estimate, for the reasons in the warnings."
-            if metric in (ACCURACY, BALANCED) and any(row.notes for row in rows.values())
-            else TAKES_LABELS
+            f"Most models have no estimate, so none is named. About {ENOUGH} labels would tell."
         )
         return _table(rows, lines, metric, title, None, advice)
-    if 2 * len(found) < sum(not row.has(Failure) for row in rows.values()):
-        # Those that are left are no fair sample, and may well be the worst.
-        advice = f"Most models have no figure, so none is named. About {ENOUGH} labels would tell."
-        return _table(rows, lines, metric, title, None, advice)
-    figures = {name: each[metric == BALANCED] for name, each in found.items()}
-    best = max(figures, key=lambda name: figures[name].value)
-    for name, figure in figures.items():
-        shared = found[name].evidence if found[name].evidence == found[best].evidence else None
-        reach = margin(figures[best], figure, shared)
-        lines[name] |= {
-            "margin": reach,
-            "tied_with_best": figures[best].value - figure.value <= reach,
-        }
-    advice = _use(best, lines[best], metric, title if metric == BALANCED else "test accuracy")
-    if tied := [name for name in lines if lines[name]["tied_with_best"] and name != best]:
+    best = max(values, key=lambda name: values[name].value)
+    for name, own in values.items():
+        evidence = estimates[name].evidence
+        half_width = margin(
+            values[best], own, evidence if evidence == estimates[best].evidence else None
+        )
+        is_tied = values[best].value - own.value <= half_width
+        lines[name] |= {"margin": half_width, "tied_with_best": is_tied}
+    advice = _use(best, lines[best], metric, "test accuracy" if metric == ACCURACY else title)
+    if tied := [name for name in values if lines[name]["tied_with_best"] and name != best]:
         advice += (
             f" The estimate cannot tell it from {listing(tied, 3)}, so take the smallest or "
             "quickest of them if that matters, or settle it with a few labels."
@@ -68,16 +68,17 @@ def from_training(rows: Rows, metric: Metric, title: str) -> pd.DataFrame:
 def from_labels(
     rows: Rows, names: list[Any], findings: Findings, metric: Metric, title: str
 ) -> pd.DataFrame:
-    """`names` are those of the models that have guesses."""
-    evidence, count = findings.evidence, findings.answered
-    readings = {each: evidence.reading(each) for each in (ACCURACY, BALANCED, metric)}
+    """`names` are those of the models that have predictions."""
+    count = findings.answered
+    estimates = {shown: findings.evidence.estimates(shown) for shown in metric.shown_with()}
     lines: dict[Any, dict[str, Any]] = {
         name: {"evidence": f"{count} label{'s' * (count > 1)}"} for name in names
     }
-    for which, reading in readings.items():
-        for name, *ends in zip(names, *reading[:3], strict=True):
-            lines[name] |= dict(zip(columns_of(which), ends, strict=True))
-    expected, notes = _by_folds(rows, names, metric), list(_notes_on(findings))
+    for shown, own in estimates.items():
+        for name, *ends in zip(names, own.values, own.low, own.high, strict=True):
+            lines[name] |= dict(zip(columns_of(shown), ends, strict=True))
+    expected = _by_folds(rows, names, metric)
+    notes = list(_notes_on(findings))
     # What the training set could not tell no longer matters.
     rows = {
         n: Result(
@@ -85,25 +86,27 @@ def from_labels(
         )
         for n, r in rows.items()
     }
-    if np.isnan(readings[metric].figures).all():
-        advice = f"Too few labels so far bear on the {title}, so it has no figure. Ask for more."
+    if np.isnan(estimates[metric].values).all():
+        advice = f"Too few labels so far bear on the {title}, so it has no estimate. Ask for more."
         return _table(rows, lines, metric, title, None, advice)
-    decision = decide(readings[metric], count, findings.left, expected)
+    decision = decide(estimates[metric], count, findings.left, expected)
     for at, name in enumerate(names):
         lines[name] |= {"margin": decision.margins[at], "tied_with_best": decision.is_tied[at]}
         lines[name]["chance_best"] = decision.chances[at]
     pick = names[decision.pick]
     advice = f"{_use(pick, lines[pick], metric, title)} {_outlook(decision, names, findings)}"
-    return _table(rows, lines, metric, title, pick, advice.strip())
+    table = _table(rows, lines, metric, title, pick, advice.strip())
+    table.attrs["is_settled"] = bool(decision.is_settled)
+    return table
 
 
-def _by_folds(rows: Rows, names: list[Any], metric: Metric) -> np.ndarray | None:
-    found = [rows[name].value.get(ESTIMATE) for name in names]
-    values = [
-        each[metric == BALANCED].value if each and each.evidence == FOLDS else np.nan
-        for each in found
+def _by_folds(rows: Rows, names: list[Any], metric: Metric) -> np.ndarray:
+    """Return each model's cross-validated metric, or NaN."""
+    estimates = [rows[name].value.get(ESTIMATE) for name in names]
+    by_folds = [
+        own.metrics.get(metric) if own and own.evidence == FOLDS else None for own in estimates
     ]
-    return np.array(values) if metric in (ACCURACY, BALANCED) else None
+    return np.array([own.value if own else np.nan for own in by_folds])
 
 
 def _notes_on(findings: Findings) -> Any:
@@ -124,14 +127,13 @@ def _use(name: Any, line: Mapping[str, Any], metric: Metric, title: str) -> str:
 
 
 def _outlook(decision: Decision, names: list[Any], findings: Findings) -> str:
-    """Whether the choice is settled, and what more labels would do."""
+    """Say whether the choice is settled, and what more labels would do."""
     more = f"About {decision.more} more labels" if decision.more else ""
+    odds = "the probability that no other is over a point better is"
     if decision.is_settled or len(names) == 1:
-        chance = (
-            f"the chance that no other is over a point better is {min(decision.sureness, 0.99):.0%}"
-        )
+        settled = f"The choice is settled: {odds} {min(decision.sureness, 0.99):.0%}. "
         cure = f"{more} would halve the interval." if more and decision.is_settled else ""
-        return f"The choice is settled: {chance}. " * (len(names) > 1) + cure
+        return settled * (len(names) > 1) + cure
     cure = f"{more} should settle it." if more else "More labels may not settle it."
     if decision.pick != decision.leader:
         return (
@@ -140,8 +142,7 @@ def _outlook(decision: Decision, names: list[Any], findings: Findings) -> str:
         )
     if decision.sureness >= 0.9 and findings.answered < ENOUGH:
         return f"The choice is not settled, which takes {ENOUGH} labels."
-    chance = f"the chance that no other is over a point better is {decision.sureness:.0%}"
-    return f"The choice is not settled: {chance}. {cure}"
+    return f"The choice is not settled: {odds} {decision.sureness:.0%}. {cure}"
 
 
 def _table(
@@ -157,8 +158,9 @@ def _table(
     names = sorted(
         rows, key=lambda n: (n != pick, -np.nan_to_num(found[n].get(column, np.nan), nan=-1))
     )
-    own = columns_of(metric) if metric != ACCURACY else ()
-    shown = [*columns_of(ACCURACY), columns_of(BALANCED)[0], *own]
+    shown = [name for own in metric.shown_with() for name in columns_of(own)]
+    if metric != BALANCED:
+        shown = [name for name in shown if name not in columns_of(BALANCED)[1:]]
     columns = {each: [found[name].get(each, np.nan) for name in names] for each in shown}
     if any(CHECK in row.value for row in rows.values()):
         health = (rows[name].value.get(CHECK) for name in names)
@@ -173,13 +175,14 @@ def _table(
     if pick is not None and (
         absent := [n for n in names if np.isnan(found[n].get(column, np.nan))]
     ):
-        advice += f" There is no figure for {listing(absent, 3)}, which may be better."
+        advice += f" There is no estimate for {listing(absent, 3)}, which may be better."
     if pick is not None and rows[pick].has(Doubt):
         advice = f"First read the warnings on {pick}. {advice}"
     table.attrs = {
         "advice": advice,
         "columns": columns_of(metric),
         "title": title,
+        "is_settled": False,
         "margins": {str(name): float(found[name].get("margin", np.nan)) for name in names},
         "warnings": list(warnings_for(rows)),
         "has_failed": any(row.has(Failure) for row in rows.values()),

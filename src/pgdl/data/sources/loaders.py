@@ -26,7 +26,9 @@ from pgdl.support.randomness import seeded
 from pgdl_measures.examples import Examples
 
 CHUNK = 64
-_PROCESS_COUNTS = ("num_replicas", "num_processes", "world_size")
+# What samplers call the number of processes, and their own place among them.
+_PROCESS_COUNTS = {"num_replicas": "rank", "num_processes": "process_index", "world_size": "rank"}
+FRUITLESS_DRAWS = 5  # for each example, after which a random sampler has shown all that it draws
 
 
 def is_iterable_dataset(data: Any) -> bool:
@@ -92,23 +94,49 @@ def examples_from_loader(data: Any) -> Examples:
 
 
 def _sampled(loader: Any) -> np.ndarray:
-    """The positions that a loader draws from, in the dataset's order, however it shuffles."""
-    sampler: Any = getattr(loader.batch_sampler, "sampler", None)
-    name = type(sampler).__name__
-    if name in ("SequentialSampler", "RandomSampler", "DistributedSampler"):
-        return np.arange(
-            len(sampler.dataset if hasattr(sampler, "dataset") else sampler.data_source)
-        )
-    if name == "WeightedRandomSampler":
-        return np.flatnonzero(as_numpy(sampler.weights))
-    if name == "SubsetRandomSampler":
-        return np.unique(as_numpy(sampler.indices))
-    with seeded(0):
-        batches = itertools.islice(loader.batch_sampler, 10**6)
-        positions = np.unique([int(place) for batch in batches for place in batch])
-    if _is_shared(sampler, loader.batch_sampler) and len(positions) < len(loader.dataset):
+    """Return the positions that a loader draws from, on any process and in any epoch."""
+    sampler = loader.batch_sampler
+    if not _for_each_process(sampler)[1:]:
+        sampler = getattr(sampler, "sampler", sampler)  # whose last, short batch is not dropped
+    samplers = _for_each_process(sampler)
+    is_drawn = np.zeros(len(loader.dataset), bool)
+    fruitless = 0
+    for epoch in itertools.count():
+        drawn = np.concatenate([_one_epoch(own, epoch) for own in samplers])
+        fruitless = fruitless + len(drawn) if is_drawn[drawn].all() else 0
+        is_fixed = epoch == 1 and fruitless and is_drawn.sum() == len(np.unique(drawn))
+        is_drawn[drawn] = True
+        if is_drawn.all() or is_fixed or not len(drawn):
+            break
+        if fruitless >= FRUITLESS_DRAWS * len(is_drawn):
+            break
+    if len(samplers) == 1 and not is_drawn.all() and _is_shared(sampler, loader.batch_sampler):
         note(ONE_SHARE)
-    return positions
+    return np.flatnonzero(is_drawn)
+
+
+def _for_each_process(sampler: Any) -> list[Any]:
+    """Return a copy of a sampler for each process that it says it serves."""
+    for count, place in _PROCESS_COUNTS.items():
+        if hasattr(sampler, place) and (processes := getattr(sampler, count, None)):
+            copies = [copy.copy(sampler) for _ in range(processes)]
+            for number, own in enumerate(copies):
+                setattr(own, place, number)
+            return copies
+    return [copy.copy(sampler)]
+
+
+def _one_epoch(sampler: Any, epoch: int) -> np.ndarray:
+    """Return the positions that a copy of a sampler, or of a batch sampler, gives in an epoch."""
+    for name, value in {"epoch": epoch, "generator": None}.items():
+        if name in getattr(sampler, "__dict__", ()):
+            setattr(sampler, name, value)  # so that the user's own generator is not advanced
+    with seeded(epoch):
+        items = list(
+            itertools.islice(sampler, len(sampler) if hasattr(sampler, "__len__") else 10**6)
+        )
+    is_batched = items and np.ndim(items[0])
+    return np.fromiter(itertools.chain(*items) if is_batched else items, int)
 
 
 def _is_shared(*parts: Any) -> bool:

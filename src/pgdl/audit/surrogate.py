@@ -16,13 +16,15 @@ MOST_ROWS = 1000  # to fit on
 
 
 class Votes(NamedTuple):
-    guesses: np.ndarray  # (models, rows), where -1 is no class
+    predictions: np.ndarray  # (models, rows), where -1 is no class
     classes: int
     hints: np.ndarray | None = None  # (rows, classes): the log of the models' mean probability
 
     def at(self, rows: np.ndarray) -> "Votes":
         return Votes(
-            self.guesses[:, rows], self.classes, None if self.hints is None else self.hints[rows]
+            self.predictions[:, rows],
+            self.classes,
+            None if self.hints is None else self.hints[rows],
         )
 
     def recoded(self, classes: int, others: Sequence[int]) -> "Votes":
@@ -30,31 +32,31 @@ class Votes(NamedTuple):
         more = [(0, 0), (0, classes - self.classes)]
         hints = None if self.hints is None else np.pad(self.hints, more, "minimum")
         codes = np.array([*range(self.classes), *others, -1])
-        return Votes(codes[self.guesses], classes, hints)
+        return Votes(codes[self.predictions], classes, hints)
 
     def tally(self, weights: np.ndarray) -> np.ndarray:
         """(rows, classes): the sum of the weights of the models that guess each."""
-        count, width = self.guesses.shape[1], self.classes + 1
-        cells = self.guesses + 1 + width * np.arange(count)
+        count, width = self.predictions.shape[1], self.classes + 1
+        cells = self.predictions + 1 + width * np.arange(count)
         sums = np.bincount(cells.ravel(), np.repeat(weights, count), count * width)
         return sums.reshape(count, width)[:, 1:]
 
 
-class Belief(NamedTuple):
+class Surrogate(NamedTuple):
     """A multinomial logit in each model's vote, any vote at all, the hints and the class."""
 
     parameters: np.ndarray  # as distances from their start, in units of those expected
 
     @classmethod
-    def fitted(cls, votes: Votes, labels: np.ndarray) -> "Belief":
+    def fitted(cls, votes: Votes, labels: np.ndarray) -> "Surrogate":
         votes, labels = votes.at(np.arange(len(labels))[:MOST_ROWS]), labels[:MOST_ROWS]
-        (models, count), targets = votes.guesses.shape, np.eye(votes.classes)[labels]
+        (models, count), targets = votes.predictions.shape, np.eye(votes.classes)[labels]
         shares = votes.tally(np.full(models, 1 / models))
 
         def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
             logs = special.log_softmax(cls(parameters)._scores(votes), axis=1)
             misses = np.exp(logs) - targets
-            own = np.pad(misses, [(0, 0), (0, 1)])[np.arange(count), votes.guesses].sum(axis=1)
+            own = np.pad(misses, [(0, 0), (0, 1)])[np.arange(count), votes.predictions].sum(axis=1)
             hinted = 0 if votes.hints is None else np.sum(misses * votes.hints)
             others = OF_OTHERS * np.r_[misses[shares > 0].sum(), hinted, misses.sum(axis=0)]
             slopes = np.r_[OF_VOTE * own.mean(), OF_MODEL * (own - own.mean()), others]
@@ -65,11 +67,11 @@ class Belief(NamedTuple):
             return cls(start)
         return cls(optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-4).x)
 
-    def chances(self, votes: Votes) -> np.ndarray:
+    def probabilities(self, votes: Votes) -> np.ndarray:
         return np.asarray(special.softmax(self._scores(votes), axis=1))
 
     def _scores(self, votes: Votes) -> np.ndarray:
-        models = len(votes.guesses)
+        models = len(votes.predictions)
         (vote,), own, (anyone, hint), classes = np.split(
             self.parameters, [1, 1 + models, 3 + models]
         )
