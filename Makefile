@@ -89,6 +89,6 @@ lint: .venv/.lint
 	@touch $@
 
 .venv-floors/ready: pyproject.toml
-	.ci/make-env $(@D) 3.11 --editable '.[test]' $$(sed -n 's/^ *"\([a-z0-9-]*\)>=\([0-9.]*\)",$$/\1==\2/p' $<) \
+	.ci/make-env $(@D) 3.11 --editable '.[test]' $$(sed -n 's/^ *"\([a-z0-9-]*\)>=\([0-9.]*\)[,"].*/\1==\2/p' $<) \
 		$$(sed -n 's/^cluster = \["\(.*\)>=\(.*\)"\]/\1==\2/p' $<)
 	@touch $@

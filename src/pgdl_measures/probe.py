@@ -1,5 +1,6 @@
 """What a measure sees: one model and its training set, as NumPy arrays."""
 
+import copy
 import time
 import zlib
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, TypeVar
@@ -61,6 +62,23 @@ class Probe:
         self._memory.clear()
         self._network.refresh()
         self._settle_outputs()
+
+    def as_stored(self) -> "Probe":
+        """Return the probe whose `weights` are the stored arrays, for derivatives in them.
+
+        It differs where PyTorch computes a kernel from other weights, as under weight norm.
+        """
+
+        def make() -> "Probe":
+            network = self._network.as_stored()
+            if network is self._network:
+                return self
+            stored = copy.copy(self)
+            stored._network = network
+            stored._memory = {}
+            return stored
+
+        return self.remember("as stored", make)
 
     def sample(self, size: int) -> Sample:
         """Up to `size` training examples in random order, the same for every model."""
@@ -140,6 +158,15 @@ class Probe:
     def activations(self, x: Any, layer: LayerChoice = None, pool: int = 0) -> np.ndarray:
         """A layer's output. `pool` is the stride of a 4x4 max-pool over its maps; 0 for none."""
         return np.concatenate(list(self._network.activations(x, locate(self.layers, layer), pool)))
+
+    def layer_inputs(self, x: Any, layer: LayerChoice) -> np.ndarray:
+        """Return what a layer receives, after any arithmetic that follows the layer before it."""
+        at = locate(self.layers, layer)
+        return (
+            np.asarray(x[:])
+            if at == INPUT
+            else np.concatenate(list(self._network.layer_inputs(x, at)))
+        )
 
     def logits_from(self, h: np.ndarray, layer: LayerChoice = None) -> np.ndarray:
         """The logits when the layer's output is `h`."""

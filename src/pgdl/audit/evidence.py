@@ -5,7 +5,7 @@ residuals on the labelled rows, weighted by the inverse of their sampling probab
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -211,23 +211,27 @@ class Evidence:
 def _nearest_possible(table: Confusion, share: float) -> Confusion:
     """Move a noisy table of some `share` of the rows to one that could be true.
 
-    The number of right predictions stays as it is if it can, so accuracy stays unbiased.
+    What is clipped from one class's right predictions goes to the others, so that accuracy stays
+    unbiased. But no precision moves further for that than a clipped one did, or the noise of a
+    large class would swamp a rare one.
     """
     predicted = np.maximum(table.predicted, 0)
-    total = np.clip(table.right.sum(axis=1), 0, np.minimum(predicted.sum(axis=1), share))
-    right = _scaled_to(np.clip(table.right, 0, predicted), predicted, total)
+    clipped = np.clip(table.right, 0, predicted)
+    rates = np.abs(table.right - clipped) / np.where(predicted > 0, predicted, np.inf)
+    room = rates.max(axis=1, keepdims=True) * predicted
+    limits = np.maximum(clipped - room, 0), np.minimum(clipped + room, predicted)
+    right = _moved_to(np.minimum(table.right.sum(axis=1), share), clipped, *limits)
     # A class can be missed only by the wrong predictions of other classes.
-    wrong = share - total
-    room = np.maximum(wrong[:, None] - (predicted - right), 0)
-    missed = _scaled_to(np.clip(table.true - table.right, 0, room), room, wrong)
+    wrong = np.maximum(share - right.sum(axis=1), 0)
+    most = np.maximum(wrong[:, None] - (predicted - right), 0)
+    missed = _moved_to(wrong, np.clip(table.true - table.right, 0, most), 0, most)
     return Confusion(right, predicted, right + missed)
 
 
-def _scaled_to(parts: np.ndarray, limits: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Move each row of parts toward zero or toward its limits, until it has that total."""
-    sums = parts.sum(axis=1, keepdims=True)
-    excess = totals[:, None] - sums
-    movable = np.where(excess > 0, limits - parts, parts)
+def _moved_to(totals: np.ndarray, parts: np.ndarray, low: Any, high: np.ndarray) -> np.ndarray:
+    """Move each row of parts toward one of its limits, until it has that total."""
+    excess = totals[:, None] - parts.sum(axis=1, keepdims=True)
+    movable = np.where(excess > 0, high - parts, parts - low)
     fraction = excess / np.maximum(movable.sum(axis=1, keepdims=True), 1e-300)
     return np.asarray(parts + movable * np.clip(fraction, -1, 1))
 

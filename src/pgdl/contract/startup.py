@@ -26,7 +26,7 @@ def start_tensorflow(threads: int = 0) -> None:
     # TensorFlow leaves oneDNN off on some processors where it halves a convolution's time.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    # TF32 keeps 10 bits of each factor, so values would differ from the CPU's.
+    # For an entry's own passes. TF32 keeps 10 bits of each factor, which moves values.
     os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
     with _silenced_stderr(), _uncollected():
         import tensorflow as tf

@@ -9,6 +9,7 @@ from pgdl.data.arrays import sampled_rows
 from pgdl.data.dataset import Dataset, take
 from pgdl.estimating.intervals import (
     SMALL_CLASS,
+    Z,
     hidden_memory,
     image_reach,
     stand_in_reach,
@@ -17,10 +18,11 @@ from pgdl.estimating.result import STAND_INS, CannotTell, Estimate, MetricValue
 from pgdl.metrics import ACCURACY, BALANCED, linearised
 from pgdl.models.model import Model
 from pgdl_measures import NotApplicable, Probe
+from pgdl_measures.estimation.edges import edge_model
 from pgdl_measures.estimation.kernel_learner import best_learner
 from pgdl_measures.estimation.stand_ins import shifts
 from pgdl_measures.estimation.trial import PARENTS, Trial, by_class, judged_by
-from pgdl_measures.families.estimated_gap import accuracies_on, gap_from, trial_of
+from pgdl_measures.families.estimated_gap import Accuracies, accuracies_on, gap_from, trial_of
 from pgdl_measures.perturbations import Lazy
 from pgdl_measures.probe import named_rng
 
@@ -52,6 +54,7 @@ def from_stand_ins(model: Model, flattery: float) -> Estimate:
     is_weak = (found[0].learner_left_out or 0) < chance + WEAK * (1 - chance)
     hidden = 0.0
     if probe and len(probe.input_shape) == 3:
+        _require_classes_kept(probe, trial, found[0])
         kept = _kept_under_shifts(probe, recalled == y)
         reach, hidden = image_reach(found[0]), hidden_memory(found[0], kept)
         if sum(reach) + hidden > WIDEST:
@@ -152,6 +155,29 @@ def _reads_prose(data: Dataset, guess: Callable[[Any], np.ndarray], seed: int) -
     for place in data.prose_columns:
         swapped.isetitem(place, rows.iloc[::-1, place].array)
     return bool(np.mean(guess(rows) != guess(swapped)) > 0.02)
+
+
+def _require_classes_kept(probe: Probe, trial: Trial, accuracies: Accuracies) -> None:
+    """Raise CannotTell if mixup spoils these images in a way that the estimate cannot allow for.
+
+    It allows for what the reference model loses on pixels. Where a model of edges has under half
+    of that one's error, it must clearly lose no more.
+    """
+    model = edge_model(probe)
+    inputs, labels = trial.generations[0]
+    hits = probe.share(
+        "edge model's hits", lambda: model.predictions(inputs[:SHIFTED]) == labels[:SHIFTED]
+    )
+    drop = model.hits_left_out.mean() - hits.mean()
+    noise = np.sqrt(sum(own.var() / len(own) for own in (model.hits_left_out, hits)))
+    on_pixels = accuracies.learner_left_out or 0
+    allowed_for = max(on_pixels - (accuracies.learner_stand_ins or 0), 0)
+    is_stronger = model.hits_left_out.mean() - on_pixels > (1 - on_pixels) / 2
+    if is_stronger and drop > allowed_for - Z * noise:
+        raise CannotTell(
+            "the synthetic images, which are mixups of two of one class, often show no class at "
+            "all, so the accuracy on them is too low."
+        )
 
 
 def _kept_under_shifts(probe: Probe, hits: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """A user's own models, saved or live, as the subjects of jobs."""
 
 import functools
+import sys
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,8 +23,10 @@ from pgdl.running.cache import Key, Snapshot
 from pgdl.running.jobs import Job
 from pgdl.running.result import Result, merged, warnings_for
 from pgdl.running.run import Execution, run
-from pgdl.support.notes import Failure
+from pgdl.support.notes import Failure, remark
 from pgdl_measures import Probe
+from pgdl_measures.backends import framework_of
+from pgdl_measures.errors import is_fatal_to_device
 
 PREDICTIONS = "predictions"  # the name of the job that runs a model on the new examples
 HASHED_OUTPUTS = 64  # examples, whose scores show what a model's code has made of its weights
@@ -49,9 +52,21 @@ class OwnModel(Subject):
     def __call__(self) -> OpenModel:
         inputs = self.inputs if isinstance(self.inputs, Inputs) else _read_once(self.inputs)
         options = inputs.options
-        opened = open_model(self.source, resolved(options.build, "--build"))
-        model = model_of(opened, inputs.data, options.preparation(self.name), self.seed)
-        return OpenModel(model, inputs)
+        build = resolved(options.build, "--build")
+        preparation = options.preparation(self.name)
+        opened = open_model(self.source, build)
+        if opened is not self.source and _can_use_gpu(opened):  # a live model stays where it is
+            try:
+                model = model_of(opened.cuda(), inputs.data, preparation, self.seed)
+                model.sample_scores(HASHED_OUTPUTS)
+                return OpenModel(model, inputs)
+            except Exception as error:  # such as a tensor that is neither a weight nor a buffer
+                if is_fatal_to_device(error):
+                    raise
+                cause = " ".join(str(error).split()[:20])
+                remark(f"{self.name} is measured on the CPU, since it fails on the GPU: {cause}")
+                opened = open_model(self.source, build)
+        return OpenModel(model_of(opened, inputs.data, preparation, self.seed), inputs)
 
     def key(self, job: Key, is_of_model: bool = True) -> Key:
         files = self.inputs.files if isinstance(self.inputs, Inputs) else self.inputs
@@ -142,6 +157,10 @@ def pass_on(rows: Mapping[Any, Result]) -> None:
 
 # Once in each worker, so that its models share their synthetic examples.
 _read_once = functools.lru_cache(maxsize=1)(Inputs.from_files)
+
+
+def _can_use_gpu(model: Any) -> bool:
+    return framework_of(model) == "torch" and sys.modules["torch"].cuda.is_available()
 
 
 def _on_model(function: Callable[[Model], Any], opened: OpenModel, *_check: Any) -> Any:

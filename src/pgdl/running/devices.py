@@ -11,10 +11,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
 import filelock
+
+from pgdl.contract.errors import PgdlError
 
 # Each prints the name of every GPU that it can use, on a line of its own.
 _QUERIES = {
@@ -29,6 +32,7 @@ for number in range(torch.cuda.device_count() if torch.cuda.is_available() else 
     print("gpu:", torch.cuda.get_device_name(number))
 """,
 }
+_CUDNN_BUILDS = "nvidia-cudnn-cu12", "nvidia-cudnn-cu13"
 _TITLES = {"tensorflow": "TensorFlow", "torch": "PyTorch"}
 
 
@@ -54,10 +58,19 @@ def find_device(*frameworks: str) -> Device:
     )
     if not gpus:
         return Device([], f"CPU, {reason}")
+    if all(map(_is_installed, _CUDNN_BUILDS)):
+        raise PgdlError(
+            f"{' and '.join(_CUDNN_BUILDS)} are both installed, and overwrite each other's files. "
+            "Make a new environment with one of the commands in docs/running.md."
+        )
     # CUDA takes the entries of the list in order, up to the first that it cannot use.
     ids = listed.split(",")[: len(gpus)] if listed else list(map(str, range(len(gpus))))
     text = f"GPU ({', '.join(gpus)})"
     return Device(ids, f"{text}, but some work is on the CPU, {reason}" if lacking else text)
+
+
+def _is_installed(package: str) -> bool:
+    return any(metadata.distributions(name=package))
 
 
 def gpus_of(framework: str) -> list[str]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from pgdl.contract.errors import explain, is_for_users, listing
 from pgdl.support import notes
-from pgdl.support.notes import Diverged, Failure, Misread, NoValue
-from pgdl_measures.errors import NotApplicable, NotFinite
+from pgdl.support.notes import DeviceFailure, Diverged, Failure, Misread, NoValue
+from pgdl_measures.errors import NotApplicable, NotFinite, is_device_error
 
 CODE_FOLDER = ".pgdl-code"  # holds a run's copies of code, each under its hash
 _COPIED_CODE = re.compile(rf"[^\s\"']*{re.escape(CODE_FOLDER)}\w*/[0-9a-f]{{16}}/")
@@ -93,7 +93,9 @@ def warnings_for(results: Mapping[Any, Result]) -> Iterator[str]:
 def _as_note(error: BaseException) -> Warning:
     text = str(error) if is_for_users(error) else f"{type(error).__name__}: {error}"
     note: Warning
-    if isinstance(error, NotApplicable):
+    if is_device_error(error):
+        note = DeviceFailure(f"the device failed, and not the model. {text.splitlines()[0]}")
+    elif isinstance(error, NotApplicable):
         note = NoValue(text)
     else:
         note = (Diverged if isinstance(error, NotFinite) else Failure)(_COPIED_CODE.sub("", text))

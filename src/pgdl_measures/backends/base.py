@@ -11,16 +11,14 @@ import numpy as np
 
 from ..errors import MeasureError, NotApplicable
 from ..layers import Kernel, Layer
+from .batching import Batching
 from .layout import Entrance, Layout, Shape
 from .outputs import Form, form_of, saturates
 from .scalings import Scalings
 
-# The largest layer's output for one batch, in floats: on a CPU, what a last-level cache holds.
-CPU_BATCH_FLOATS, GPU_BATCH_FLOATS = 2**22, 2**26
 LOUDER = (50, -50)
 SIXTEEN_BITS = "it computes in 16 bits, which loses small steps. Give it in float32."
 SATURATED = "its probabilities round to 0 or 1, which hides the margins. Have it return logits."
-MAX_BATCH = 1024
 NO_CURVATURE = "one of its layers has no second derivative."
 NO_GRADIENT = "the logits have no gradient there, as with token ids."
 
@@ -52,6 +50,7 @@ class Network(abc.ABC):
     """Inputs come in the layout's `seen` shape."""
 
     layout: Layout
+    batching: Batching
     units: int  # of the model's output; a single one stands for two classes
     layers: List[Layer]  # in call order, without a final softmax or sigmoid
     entrance = Entrance()
@@ -86,6 +85,10 @@ class Network(abc.ABC):
     def refresh(self) -> None:  # noqa: B027
         """Read the weights again, for a back end that keeps a copy of them."""
 
+    def as_stored(self) -> "Network":
+        """Return the network whose weights are the stored arrays, and not kernels made of them."""
+        return self
+
     def settle_outputs(self, few: np.ndarray, many: Callable[[], np.ndarray]) -> None:
         """`few` are some training examples, and `many` gives more."""
 
@@ -115,6 +118,10 @@ class Network(abc.ABC):
     @abc.abstractmethod
     def activations(self, x: Any, at: int, pool: int = 0) -> Iterator[np.ndarray]:
         """Batches of a layer's output; with `pool`, max-pooled over 4s with that stride."""
+
+    @abc.abstractmethod
+    def layer_inputs(self, x: Any, at: int) -> Iterator[np.ndarray]:
+        """Batches of what a layer receives, in the order of its kernel's rows."""
 
     @abc.abstractmethod
     def logits_from(self, h: Any, at: int, x: Any) -> np.ndarray:
@@ -200,16 +207,6 @@ def scaled_layer(
     return [w * factor if at in chosen and learned[at] else w for at, w in enumerate(weights)]
 
 
-def batch_sizes(shapes: Sequence[Tuple[int, ...]], weights: int, on_gpu: bool) -> Tuple[int, int]:
-    """How many examples to run at once: for a pass that keeps its layers, and for a plain one."""
-    largest = max(np.prod(shape) for shape in shapes)
-    room = GPU_BATCH_FLOATS if on_gpu else CPU_BATCH_FLOATS
-    # Each batch repacks the weights. A plain pass keeps few layers, so it can take more.
-    spread = np.clip(4 * weights, room, 4 * room)
-    kept, plain = (int(np.clip(floats // largest, 4, MAX_BATCH)) for floats in (room, spread))
-    return kept, plain
-
-
 def units_of(shape: Shape, count: int) -> int:
     """The width of an output of this shape for `count` examples."""
     sizes = [size for size in shape[1:] if size != 1]
@@ -219,9 +216,3 @@ def units_of(shape: Shape, count: int) -> int:
             "Measures need one vector of class scores for each."
         )
     return sizes[0] if sizes else 1
-
-
-def slices(count: int, size: int) -> List[slice]:
-    if not count:  # an empty batch can abort the process inside oneDNN
-        raise MeasureError("the network was given no examples.")
-    return [slice(start, start + size) for start in range(0, count, size)]

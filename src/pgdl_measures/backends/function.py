@@ -6,7 +6,8 @@ import numpy as np
 
 from ..errors import MeasureError, NotApplicable, WrongShape
 from ..layers import OUTPUTS_ONLY
-from .base import Network, Weights, batch_sizes, slices, units_of
+from .base import Network, Weights, units_of
+from .batching import Batching, Pass
 from .layout import Layout
 from .outputs import TINY, Form
 
@@ -17,7 +18,8 @@ WIDENING = 16  # a guess at the largest of them, in inputs
 class FunctionNetwork(Network):
     def __init__(self, model: Any, layout: Layout, x: np.ndarray) -> None:
         self._function, self.layout, self.layers = model, layout, []
-        self._batch_size = min(MOST_AT_ONCE, batch_sizes([(WIDENING, *layout.seen)], 0, False)[1])
+        self.batching = Batching([(WIDENING, *layout.seen)], weights=0, on_gpu=False)
+        self.batching.sizes[Pass.LOGITS] = min(self.batching.sizes[Pass.LOGITS], MOST_AT_ONCE)
         try:
             shape = self._scores(x[:5]).shape
         except MeasureError:
@@ -30,8 +32,8 @@ class FunctionNetwork(Network):
         self.units = units_of(shape, len(x[:5]))
 
     def logits(self, x: Any, weights: Optional[Weights] = None) -> Iterator[np.ndarray]:
-        for rows in slices(len(x), self._batch_size):
-            logits = scores = self._scores(x[rows]).reshape(-1, self.units)
+        for batch in self.batching.map(Pass.LOGITS, len(x), lambda rows: self._scores(x[rows])):
+            logits = scores = batch.reshape(-1, self.units)
             if self.form in (Form.SHARES, Form.CHANCES):
                 logits = np.log(np.maximum(scores, TINY))
             if self.form is Form.CHANCES:
@@ -49,7 +51,7 @@ class FunctionNetwork(Network):
         raise NotApplicable(OUTPUTS_ONLY)
 
     activations = logits_from = margin_gradients = input_gradients = jacobian_squares = _unseen
-    loss_gradients = weights = initial_weights = learned = parts = _unseen
+    loss_gradients = weights = initial_weights = learned = parts = layer_inputs = _unseen
     unaccounted = scalings = rerouted = gradient_norms = second_order = _unseen
 
 

@@ -14,14 +14,16 @@ POOL, MOST_COPIES = 4000, 8
 _CACHE_FLOATS = 2**17
 
 
-def blended(x: np.ndarray, y: np.ndarray, rng: Rng, count: int) -> Tuple[Any, np.ndarray]:
+def blended(
+    x: np.ndarray, y: np.ndarray, rng: Rng, count: int, may_mirror: bool
+) -> Tuple[Any, np.ndarray]:
     """Inputs with each class's mean and covariance that are no training example, and labels."""
     pairs, versions = same_class_pairs(y, rng, count), x[None]
     if x.ndim == 4:  # a small training set is re-posed several times over
         room = min(POOL // len(x), MAX_SAMPLE_BYTES // x.nbytes, MOST_COPIES)
         versions = np.empty((max(room, 1), *x.shape), np.float32)
         for version in versions:
-            _repose_all(x, y, rng, version)
+            _align_all(x, y, rng, may_mirror, version)
         pairs = np.tile(pairs, (len(versions), 1))[:count]
     chosen = rng.randint(len(versions), size=pairs.shape)
     classes, members = np.unique(y, return_inverse=True)
@@ -78,8 +80,8 @@ def crossed(x: np.ndarray, crossing: Crossing) -> Any:
     return Lazy((len(places), *x.shape[1:]), make).whole_if_small()
 
 
-def _repose_all(x: np.ndarray, y: np.ndarray, rng: Rng, out: np.ndarray) -> None:
-    """Re-pose each image after a random classmate, within a random reach."""
+def _align_all(x: np.ndarray, y: np.ndarray, rng: Rng, may_mirror: bool, out: np.ndarray) -> None:
+    """Align each image with a random classmate, by shifts up to a random length."""
     partners, pairs = np.arange(len(y)), same_class_pairs(y, rng, len(y))
     partners[pairs[:, 0]] = pairs[:, 1]
     reaches, size = 1 + rng.randint(REACH, size=len(y)), max(1, _CACHE_FLOATS // x[0].size)
@@ -87,7 +89,7 @@ def _repose_all(x: np.ndarray, y: np.ndarray, rng: Rng, out: np.ndarray) -> None
         group = np.flatnonzero(reaches == reach)
         for start in range(0, len(group), size):
             rows = group[start : start + size]
-            out[rows] = repose(x[rows], x[partners[rows]], reach)
+            out[rows] = aligned(x[rows], x[partners[rows]], reach, may_mirror)
 
 
 def shifts(x: np.ndarray, reach: int) -> Dict[Tuple[int, int], np.ndarray]:
@@ -104,9 +106,10 @@ def shifts(x: np.ndarray, reach: int) -> Dict[Tuple[int, int], np.ndarray]:
     }
 
 
-def repose(x: np.ndarray, targets: np.ndarray, reach: int) -> np.ndarray:
-    """Each image, flipped or not and shifted by 1 to `reach` steps, to lie nearest its target."""
-    poses = [pose for side in (x, x[:, :, ::-1]) for pose in shifts(side, reach).values()]
+def aligned(x: np.ndarray, targets: np.ndarray, reach: int, may_mirror: bool) -> np.ndarray:
+    """Shift each image by 1 to `reach` steps, and perhaps mirror it, to lie nearest its target."""
+    sides = [x, x[:, :, ::-1]] if may_mirror else [x]
+    poses = [pose for side in sides for pose in shifts(side, reach).values()]
     errors = ((pose - targets).reshape(len(x), -1) for pose in poses)
     distances = np.array([np.einsum("ij,ij->i", error, error) for error in errors])
     # The first of those that tie but for rounding, so that every machine takes the same pose.

@@ -43,26 +43,25 @@ class Trial(NamedTuple):
     idle_share: float = 0.0  # of the columns, that the learner did best to leave out
     is_of_words: bool = False  # whether it read texts, by counting their words
 
-    def flaw(self) -> str:
-        """Why its stand-ins cannot tell a model's accuracy, if they cannot."""
-        return too_few(self.labels) or ("" if self.has_signal else NO_SIGNAL)
+    def flaw(self, examples: int = 0) -> str:
+        """Say why the synthetic examples cannot tell a model's accuracy, if they cannot."""
+        return too_few(self.labels, examples) or ("" if self.has_signal else NO_SIGNAL)
 
 
-def too_few(y: np.ndarray) -> str:
-    count, classes = len(y), len(np.unique(y))
-    is_enough = count >= max(FEWEST, FEWEST_PER_CLASS * classes)
-    return (
-        ""
-        if is_enough
-        else f"{count} examples of {classes} classes are too few to make stand-ins from."
-    )
+def too_few(y: np.ndarray, examples: int = 0) -> str:
+    """Say if there are too few. `examples` is the size of a training set of which `y` is a part."""
+    count = max(len(y), min(examples, PARENTS))
+    classes = len(np.unique(y))
+    if count >= max(FEWEST, FEWEST_PER_CLASS * classes):
+        return ""
+    return f"{count} examples of {classes} classes are too few to make synthetic examples from."
 
 
-def image_trial(x: np.ndarray, y: np.ndarray, rng: Rng, count: int) -> Trial:
+def image_trial(x: np.ndarray, y: np.ndarray, rng: Rng, count: int, may_mirror: bool) -> Trial:
     learner, half, classes = KernelLearner(x, y), _half(x[0].size, count), np.unique(y)
-    first = Generation(*blended(x, y, rng, count))
+    first = Generation(*blended(x, y, rng, count, may_mirror))
     start = _start(first.inputs, half)
-    second = Generation(*blended(start, first.labels[:half], rng, half))
+    second = Generation(*blended(start, first.labels[:half], rng, half, may_mirror))
     known = by_class(learner.guesses_left_out(), y, classes)
     on_stand_ins = by_class(learner.guesses(start), first.labels[:half], classes)
     return Trial(y, [first, second], (known, on_stand_ins, known))

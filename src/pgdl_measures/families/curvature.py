@@ -23,7 +23,7 @@ def hessian_top(probe: Probe, *, tolerance: float = 0.05, samples: int = 500) ->
     """
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-    product, size = _hessian(probe, samples)
+    product, size = _hessian(probe.as_stored(), samples)
     start = product(probe.rng("hessian").randn(size).astype(np.float32))
     if not start.any():  # the loss has rounded to 0
         return 0.0
@@ -53,8 +53,12 @@ def hessian_trace(probe: Probe, *, draws: int = 16, samples: int = 500) -> float
 
     Each batch of examples gets signs of its own, which costs nothing and divides the variance.
     """
-    (x, y), rng, total = probe.sample(samples), probe.rng("hessian"), 0.0
-    weights, learned = probe.weights(), probe.learned()
+    probe = probe.as_stored()
+    x, y = probe.sample(samples)
+    rng = probe.rng("hessian")
+    weights = probe.weights()
+    learned = probe.learned()
+    total = 0.0
     for start in range(0, len(y), ASCENT_BATCH // 2):
         batch = x[start : start + ASCENT_BATCH // 2], y[start : start + ASCENT_BATCH // 2]
         for _ in range(draws):
@@ -66,7 +70,9 @@ def hessian_trace(probe: Probe, *, draws: int = 16, samples: int = 500) -> float
 @measure(signed=True, limits={"radius": Between(0)})
 def sam_sharpness(probe: Probe, *, radius: float = 0.05, samples: int = 500) -> float:
     """The rise in the mean loss after SAM's step of that length (Foret et al. 2021)."""
-    (x, y), weights = probe.sample(samples), probe.weights()
+    probe = probe.as_stored()
+    x, y = probe.sample(samples)
+    weights = probe.weights()
     slopes = _learned(probe, probe.loss_gradients(x, y, weights))
     stride = radius / (np.sqrt(_dot(slopes, slopes)) or 1)
     moved = [w + stride * slope for w, slope in zip(weights, slopes)]
@@ -83,7 +89,9 @@ def adaptive_sharpness(
     """
     if probe.classes < 3:
         raise NotApplicable("with two classes, normalised logits keep nothing but their sign.")
-    (x, y), weights = probe.sample(samples), probe.weights()
+    probe = probe.as_stored()
+    x, y = probe.sample(samples)
+    weights = probe.weights()
     reach = _learned(probe, [radius * np.abs(w) for w in weights])
 
     def rise(x: np.ndarray, y: np.ndarray) -> float:
@@ -107,6 +115,7 @@ def adaptive_sharpness(
 @measure
 def fisher_rao(probe: Probe, *, samples: int = 500) -> float:
     """The empirical Fisher-Rao norm of the weights (Liang et al. 2019)."""
+    probe = probe.as_stored()
     slopes = probe.gradient_products(*probe.sample(samples), _learned(probe, probe.weights()))
     return float(np.sqrt(np.mean(np.square(slopes, dtype=np.float64))))
 
@@ -114,6 +123,7 @@ def fisher_rao(probe: Probe, *, samples: int = 500) -> float:
 @measure
 def gradient_noise(probe: Probe, *, samples: int = 500) -> float:
     """The variance of the examples' gradients, summed over the weights (Jiang et al. 2019)."""
+    probe = probe.as_stored()
     x, y = probe.sample(samples)
     total = _learned(probe, probe.loss_gradients(x, y, probe.weights()))
     squares = np.square(probe.gradient_norms(x, y), dtype=np.float64)

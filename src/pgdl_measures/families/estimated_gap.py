@@ -6,6 +6,7 @@ import numpy as np
 
 from ..backends.outputs import TINY
 from ..errors import NotApplicable
+from ..estimation.edges import may_mirror
 from ..estimation.stand_ins import crossed
 from ..estimation.trial import PARENTS, SAMPLES, TOKENIZED, Trial, by_class, flat_trial, image_trial
 from ..probe import Probe
@@ -33,7 +34,9 @@ def recentred_gap(probe: Probe, *, samples: int = SAMPLES) -> float:
 
 def _gap(probe: Probe, samples: int, is_recentred: bool) -> float:
     trial = trial_of(probe, samples)
-    flaw = probe.share("copies", lambda: _copies(*probe.sample(PARENTS))) or trial.flaw()
+    flaw = probe.share("copies", lambda: _copies(*probe.sample(PARENTS))) or trial.flaw(
+        probe.count()
+    )
     if flaw:
         raise NotApplicable(flaw)
     seen, fresh = probe.sample_logits(PARENTS), [probe.logits(x) for x, _ in trial.generations]
@@ -72,7 +75,7 @@ def trial_of(probe: Probe, samples: int = SAMPLES) -> Trial:
         (x, y), rng = probe.sample(PARENTS), probe.rng("estimated_gap")
         if x.ndim == 4:
             probe.require_continuous()
-            return image_trial(x, y, rng, samples)
+            return image_trial(x, y, rng, samples, may_mirror(probe))
         return flat_trial(x, y, rng, samples, crossed)
 
     return probe.share(("trial", samples), make)
@@ -156,8 +159,9 @@ def accuracy_by_drop(found: Accuracies) -> float:
         gap -= (1 - fit) * dislike
         if on_stand_ins < known:  # they are harder than fresh examples
             gap *= (1 - known + FLOOR) / (1 - on_stand_ins + FLOOR)
-        else:  # some memory survives in them
-            gap += fit * (on_stand_ins - known)
+        else:  # memorization shows in them too, but only in those that the model gets right
+            share = min(1, found.stand_ins / (on_stand_ins or 1))
+            gap += fit * share * (on_stand_ins - known)
     return found.training - max(gap, 0)
 
 

@@ -32,7 +32,7 @@ def generated_gap(probe: Probe, *, steps: int = 0, samples: int = 6000) -> float
 
 def needs_generator(probe: Probe) -> bool:
     has_images = len(probe.input_shape) == 3 and probe.input_shape[-1] <= 4
-    return has_images and not too_few(probe.sample(PARENTS).y)
+    return has_images and not too_few(probe.sample(PARENTS).y, probe.count())
 
 
 def trainer_for(probe: Probe, steps: int, samples: int) -> Callable[[State], State]:

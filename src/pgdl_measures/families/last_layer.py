@@ -13,8 +13,8 @@ BATCH = 128
 MISFIT = 0.02  # of the logits' range, which leaves room for 16-bit floats
 _NOT_LINEAR = "the logits are not a linear function of the last kernel's inputs."
 
-# What may lie between the last kernel and the layer before it, whose output is given here as
-# (examples, positions, channels). A 1x1 convolution that ends a network reads, in effect, the mean.
+# Which of the last kernel's inputs, given as (examples, positions, channels), reach the logits.
+# A 1x1 convolution that ends a network reads, in effect, the mean.
 _READINGS: Tuple[Callable[[np.ndarray], np.ndarray], ...] = (
     lambda h: h.mean(axis=1),
     lambda h: h.reshape(len(h), -1),
@@ -61,21 +61,15 @@ def _kernel(probe: Probe) -> np.ndarray:
 def _features(probe: Probe, samples: int) -> Tuple[np.ndarray, bool]:
     """The last kernel's inputs, and whether the logits are linear in them.
 
-    They are taken from the layer before it, in the way that reproduces the logits.
+    Where it is applied at many positions, those are pooled in the way that reproduces the logits.
     """
     probe.require_logits()
     x, kernel = probe.sample(samples).x, _kernel(probe)
     last = max((at for at, layer in enumerate(probe.layers) if layer.has_kernel), default=0)
 
     def before(start: int) -> np.ndarray:
-        h = probe.activations(x[start : start + BATCH], last - 1 if last else "input")
+        h = probe.layer_inputs(x[start : start + BATCH], last)
         return h.reshape(len(h), -1, h.shape[-1])
-
-    def reordered(h: np.ndarray) -> np.ndarray:
-        """PyTorch flattens maps with their channels first, and kernels come with them last."""
-        shapes = (layer.shape for layer in probe.layers[:last][::-1])
-        maps = (s for s in (*shapes, probe.input_shape) if len(s) > 1 and np.prod(s) == h[0].size)
-        return h.reshape(len(h), next(maps, (1,))[-1], -1).swapaxes(1, 2).reshape(len(h), -1)
 
     def misfit(h: np.ndarray) -> float:
         if kernel.shape != (h.shape[1], probe.classes):
@@ -87,14 +81,14 @@ def _features(probe: Probe, samples: int) -> Tuple[np.ndarray, bool]:
         return float(error / (span + 1e-3 * np.abs(logits).max() + 1e-30))
 
     def compute() -> Tuple[np.ndarray, bool]:
-        first, readings = before(0), (*_READINGS, reordered)
-        misfits = [misfit(read(first)) for read in readings]
+        first = before(0)
+        misfits = [misfit(read(first)) for read in _READINGS]
         is_linear = min(misfits) <= MISFIT
         # Something may follow a 1x1 convolution, such as a ReLU, and it still reads those maps.
         is_pointwise = probe.kernels()[-1].array.ndim > 2 and len(kernel) == first.shape[-1]
         if not (is_linear or is_pointwise):
             raise NotApplicable(_NOT_LINEAR)
-        read = readings[int(np.argmin(misfits)) if is_linear else 0]
+        read = _READINGS[int(np.argmin(misfits)) if is_linear else 0]
         rest = (np.array(read(before(start))) for start in range(BATCH, len(x), BATCH))
         return np.concatenate([read(first), *rest]).astype(float), is_linear
 

@@ -280,24 +280,6 @@ def test_a_table_with_a_column_of_codes_is_no_text():
     assert "texts" not in str(found.attrs["warnings"])
 
 
-@pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="needs PyTorch 2.9")
-def test_cudnns_precision_is_not_left_pinned():
-    import contextlib
-
-    from pgdl_measures.backends.torch.state import forbid_tf32, setting
-
-    def following():
-        with setting(torch.backends, "fp32_precision", "ieee"):
-            return [part.fp32_precision for part in parts]
-
-    parts = torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends.cuda.matmul
-    before = following(), [part.fp32_precision for part in parts]
-    with contextlib.ExitStack() as stack:
-        forbid_tf32(stack)
-        assert [part.fp32_precision for part in parts] == ["ieee"] * 3
-    assert (following(), [part.fp32_precision for part in parts]) == before
-
-
 @pytest.mark.parametrize("framework", ["keras", "torch"])
 def test_a_batch_norm_after_a_sum_of_branches_is_a_kernel_of_its_own(framework):
     if framework == "torch":

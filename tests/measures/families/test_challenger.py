@@ -3,7 +3,7 @@ import pytest
 from helpers import SIGN_NET, SPLIT, SPLIT_NET, dataset, dense_net, value
 
 from pgdl_measures import Probe
-from pgdl_measures.estimation.stand_ins import repose
+from pgdl_measures.estimation.stand_ins import aligned
 from pgdl_measures.families.challenger import stand_ins
 
 
@@ -47,12 +47,12 @@ def dots(*places):
 def test_an_image_takes_its_targets_pose_where_that_is_within_reach():
     # The first by a shift; the second only by a flip, to column 6, and then a shift.
     targets = dots((5, 3), (3, 7))
-    assert np.array_equal(repose(dots((4, 2), (4, 2)), targets, reach=1), targets)
+    assert np.array_equal(aligned(dots((4, 2), (4, 2)), targets, 1, True), targets)
 
 
 def test_an_image_never_stays_as_it_was():
     x = dots((4, 2))
-    assert not np.array_equal(repose(x, x, reach=1), x)
+    assert not np.array_equal(aligned(x, x, 1, True), x)
 
 
 def test_stand_ins_are_made_of_reposed_images():

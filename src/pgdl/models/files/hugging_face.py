@@ -6,7 +6,6 @@ from typing import Any
 
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.models.adapters.hugging_face import SAFELY, failure_named, tokenizer_in
-from pgdl.models.files.torch_files import on_best_device
 
 _HEAD = re.compile(r"\.(classifier|score)(\.out_proj)?\.weight$")
 
@@ -24,7 +23,7 @@ def read_pretrained(folder: Path) -> Any:
         )
     if missing := sorted(report["missing_keys"]):
         raise PgdlError(f"{folder}: has no weights for {listing(missing)}, which would be random.")
-    return on_best_device(model)
+    return model
 
 
 def read_adapter(folder: Path) -> Any:
@@ -64,4 +63,4 @@ def read_adapter(folder: Path) -> Any:
     with failure_named(str(folder), "peft adapter"):
         model = peft.PeftModel.from_pretrained(base, str(folder), local_files_only=True)
     base.name_or_path = home
-    return on_best_device(model)
+    return model

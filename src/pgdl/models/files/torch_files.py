@@ -46,7 +46,7 @@ class _UnreadDict:
 
 
 def read_weights_into(path: Path, build: Callable[[], Any]) -> Any:
-    """The module that `build` makes, with the file's weights, on a GPU if there is one."""
+    """The module that `build` makes, with the file's weights."""
     state = _without_wrappers(_read(path))
     with torch.random.fork_rng([]):  # which building draws from
         model = build()
@@ -62,15 +62,11 @@ def read_weights_into(path: Path, build: Callable[[], Any]) -> Any:
                 raise PgdlError(
                     f"{path}: does not fit the model that was built: {reason}"
                 ) from None
-            return on_best_device(model)
+            return model
     odd = sorted(_without_wrappers(own).keys() ^ state.keys())
     raise PgdlError(
         f"{path}: does not fit the model that was built. Only one of them has {listing(odd)}."
     )
-
-
-def on_best_device(model: Any) -> Any:
-    return model.cuda() if torch.cuda.is_available() else model
 
 
 def _read(path: Path) -> Mapping[str, Any]:
@@ -79,7 +75,7 @@ def _read(path: Path) -> Mapping[str, Any]:
             from safetensors.torch import load_file
 
             return dict(load_file(path))
-        with torch.serialization.safe_globals(_stand_ins(path)):
+        with torch.serialization.safe_globals(_placeholders(path)):
             content = torch.load(path, map_location="cpu", weights_only=True)
         if isinstance(content, _Unread):
             raise ValueError("it holds a pickled object")
@@ -97,7 +93,7 @@ def _read(path: Path) -> Mapping[str, Any]:
     return content
 
 
-def _stand_ins(path: Path) -> list[Any]:
+def _placeholders(path: Path) -> list[Any]:
     """One for each class or function in the file that is not allowed already."""
     is_listed = zipfile.is_zipfile(path)  # PyTorch cannot list those of its format before 1.6
     names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_listed else _COMMONEST

@@ -8,6 +8,8 @@ from typing import Any, Dict, Tuple
 import numpy as np
 import tensorflow as tf
 
+from .numerics import exact
+
 NARROW, WIDE, CONDITION = 48, 96, 64
 BLOCKS = {"a": NARROW, "b": WIDE, "c": WIDE, "d": NARROW}
 WAVES = np.pi * np.geomspace(0.5, 16, 8, dtype=np.float32)  # by which the time is encoded
@@ -38,11 +40,13 @@ class Flow:
 
     def learn(self, step: int, x: np.ndarray, noise: np.ndarray, *given: np.ndarray) -> None:
         """`given` are each image's time, label and pose."""
-        self._step(np.float32(step), x, noise, *given)
+        with exact():
+            self._step(np.float32(step), x, noise, *given)
 
     def velocity(self, z: np.ndarray, *given: np.ndarray) -> np.ndarray:
         """By the running mean of the weights."""
-        return np.asarray(self._mean_velocity(z, *given).numpy())
+        with exact():
+            return np.asarray(self._mean_velocity(z, *given).numpy())
 
     def state(self) -> Dict[str, np.ndarray]:
         return {

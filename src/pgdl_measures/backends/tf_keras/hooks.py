@@ -1,7 +1,6 @@
 """Looking inside any Keras model, on Keras 2 or 3, and leaving it as it was."""
 
 import contextlib
-import os
 import re
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence
 
@@ -87,7 +86,7 @@ def visiting(layers: Sequence[Any], visit: Visit) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for number, layer in enumerate(layers):
             name = "quantized_call" if getattr(layer, "quantization_mode", None) else "call"
-            stack.enter_context(_setting(layer, {name: hooked(number, getattr(layer, name))}))
+            stack.enter_context(setting(layer, {name: hooked(number, getattr(layer, name))}))
         yield
 
 
@@ -103,7 +102,7 @@ def weights_replaced(model: Any, tensors: Sequence[Any]) -> Iterator[None]:
             swap = {id(weight): tensor for weight, tensor in zip(model.weights, tensors)}
             for layer in (model, *model.submodules):
                 held = {k: swap[id(v)] for k, v in vars(layer).items() if id(v) in swap}
-                stack.enter_context(_setting(layer, held))
+                stack.enter_context(setting(layer, held))
         yield
 
 
@@ -134,12 +133,12 @@ def coarse_layers(model: Any) -> List[Any]:
 def in_float32(layers: Sequence[Any]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for layer in layers:
-            stack.enter_context(_setting(layer, {"_dtype_policy": tf.keras.DTypePolicy("float32")}))
+            stack.enter_context(setting(layer, {"_dtype_policy": tf.keras.DTypePolicy("float32")}))
         yield
 
 
 @contextlib.contextmanager
-def _setting(layer: Any, attributes: Dict[str, Any]) -> Iterator[None]:
+def setting(layer: Any, attributes: Dict[str, Any]) -> Iterator[None]:
     # Straight into __dict__, since Keras tracks and wraps whatever is assigned.
     state = vars(layer)
     before = {key: state[key] for key in attributes if key in state}
@@ -150,21 +149,6 @@ def _setting(layer: Any, attributes: Dict[str, Any]) -> Iterator[None]:
         for key in attributes:
             state.pop(key, None)
         state.update(before)
-
-
-@contextlib.contextmanager
-def full_float32() -> Iterator[None]:
-    """Keep a GPU from rounding factors to TF32, unless NVIDIA_TF32_OVERRIDE=1 asks for it."""
-    settings = tf.config.experimental
-    is_on = getattr(settings, "tensor_float_32_execution_enabled", bool)()
-    is_unwanted = is_on and os.environ.get("NVIDIA_TF32_OVERRIDE") != "1"
-    if is_unwanted:
-        settings.enable_tensor_float_32_execution(False)
-    try:
-        yield
-    finally:
-        if is_unwanted:
-            settings.enable_tensor_float_32_execution(True)
 
 
 def reader_of(x: Any) -> Callable[[Any], bool]:

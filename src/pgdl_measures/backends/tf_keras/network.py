@@ -22,14 +22,14 @@ from ..base import (
     Part,
     SecondOrder,
     Weights,
-    batch_sizes,
-    slices,
 )
+from ..batching import Batching, Pass
 from ..layout import Entrance, Layout, Shape, channels_first, channels_last, fitted
 from ..outputs import TINY, Form
 from ..scalings import Scalings, scalings_in
 from . import hooks, require_tensorflow_backend, roles
 from .graph import operations_after
+from .numerics import exact
 
 ARCHITECTURES_KEPT = 16
 
@@ -73,7 +73,7 @@ class KerasNetwork(Network):
                 self.entrance = Entrance(call.given, call.channels_first)
             if call.reads_input and roles.is_lookup(self._leaves[call.leaf]):
                 self.embedding, self.looked_up = position, [*self.looked_up, call.given]
-        self._batch_size, self._logits_batch_size = batch_sizes(
+        self.batching = Batching(
             [layout.seen, *(call.shape for call in self._calls)],
             sum(tensor.shape.num_elements() for tensor in self._tensors),
             bool(tf.config.list_logical_devices("GPU")),
@@ -100,7 +100,7 @@ class KerasNetwork(Network):
         def logits(weights: Any, x: Any) -> Any:
             return [self._run(weights, x)[0]]
 
-        return (z for (z,) in self._map("logits", logits, [x], weights))
+        return (z for (z,) in self._map(Pass.LOGITS, "logits", logits, [x], weights))
 
     def activations(self, x: Any, at: int, pool: int = 0) -> Iterator[np.ndarray]:
         def features(weights: Any, x: Any) -> Any:
@@ -110,13 +110,29 @@ class KerasNetwork(Network):
                 h = tf.nn.max_pool(h, window, [min(pool, size) for size in window], "VALID")
             return [h]
 
-        return (h for (h,) in self._map(("activations", at, pool), features, [x]))
+        return (h for (h,) in self._map(Pass.ACTIVATIONS, ("activations", at, pool), features, [x]))
+
+    def layer_inputs(self, x: Any, at: int) -> Iterator[np.ndarray]:
+        def received(weights: Any, x: Any) -> Any:
+            inputs = []
+
+            def visit(leaf: int, given: Any, output: Any) -> Any:
+                inputs.append(given)
+                return output
+
+            self._forward(weights, x, visit)
+            h = tf.cast(tf.nest.flatten(inputs[at])[0], tf.float32)
+            return [_moved(h, 1, -1) if self._calls[at].channels_first else h]
+
+        return (h for (h,) in self._map(Pass.ACTIVATIONS, ("received", at), received, [x]))
 
     def logits_from(self, h: Any, at: int, x: Any) -> np.ndarray:
         def tail(weights: Any, h: Any, x: Any) -> Any:
             return [self._run(weights, x, {at: lambda out: tf.cast(h, out.dtype)})[0]]
 
-        return np.concatenate([z for (z,) in self._map(("tail", at), tail, [h, x])])
+        return np.concatenate(
+            [z for (z,) in self._map(Pass.ACTIVATIONS, ("tail", at), tail, [h, x])]
+        )
 
     def margin_gradients(self, x: Any, y: Any, at: int) -> Iterator[List[np.ndarray]]:
         def margins(weights: Any, x: Any, y: Any) -> Any:
@@ -126,7 +142,7 @@ class KerasNetwork(Network):
             norm = tf.sqrt(_sum_of_squares(_gradient(tape, margin, h)))
             return [margin, norm, *tf.nn.moments(tf.cast(h, tf.float32), [0])]
 
-        return self._map(("margins", at), margins, [x, y])
+        return self._map(Pass.GRADIENT, ("margins", at), margins, [x, y])
 
     def input_gradients(self, x: Any, y: Any) -> np.ndarray:
         def gradients(weights: Any, x: Any, y: Any) -> Any:
@@ -134,7 +150,7 @@ class KerasNetwork(Network):
                 margin = _margin(self._watched(tape, weights, x, INPUT)[0], y)
             return [_gradient(tape, margin, x)]
 
-        return np.concatenate([g for (g,) in self._map("inputs", gradients, [x, y])])
+        return np.concatenate([g for (g,) in self._map(Pass.GRADIENT, "inputs", gradients, [x, y])])
 
     def jacobian_squares(self, x: Any, directions: np.ndarray) -> np.ndarray:
         inputs = [INPUT] + [i for i, call in enumerate(self._calls[:-1]) if call.shape]
@@ -151,37 +167,34 @@ class KerasNetwork(Network):
                 means.append(tf.stack([tf.reduce_mean(tf.square(each)) for each in found]))
             return [tf.reduce_mean(means, 0) * tf.cast(tf.shape(x)[0], tf.float32)]
 
-        batches = self._map("jacobian", squares, [x, directions])
+        batches = self._map(Pass.GRADIENT, "jacobian", squares, [x, directions])
         return np.asarray(np.sum([sums for (sums,) in batches], 0, np.float64) / len(x))
 
     def loss_gradients(self, x: Any, y: Any, weights: Weights) -> List[np.ndarray]:
         def gradients(weights: Any, x: Any, y: Any) -> Any:
             return _gradients(self._losses(weights, x, y), weights)
 
-        return _total(self._map(("loss", np.ndim(y)), gradients, [x, y], weights))
+        return _total(self._map(Pass.GRADIENT, ("loss", np.ndim(y)), gradients, [x, y], weights))
 
     def gradient_norms(self, x: Any, y: Any) -> np.ndarray:
         def norm(weights: Any, x: Any, y: Any) -> Any:
             learned = list(itertools.compress(weights, self.learned()))
             return [tf.linalg.global_norm(_gradients(self._losses(weights, x, y), learned))]
 
-        return np.ravel(list(self._map("norm", norm, [x, y], size=1)))
+        return np.ravel(list(self._map(Pass.SINGLE, "norm", norm, [x, y])))
 
     def second_order(self, x: Any, y: Any) -> SecondOrder:
         def derivatives(v: Weights, in_weights: bool) -> List[np.ndarray]:
             def traced(both: Any, x: Any, y: Any) -> Any:
-                weights, v, c = (
-                    both[: len(both) // 2],
-                    both[len(both) // 2 :],
-                    tf.ones_like(y, tf.float32),
-                )
+                weights, v = both[: len(both) // 2], both[len(both) // 2 :]
+                c = tf.ones_like(y, tf.float32)
                 slopes = _gradients(c * self._losses(weights, x, y), weights)
                 pairs = itertools.compress(zip(slopes, v), self.learned())
                 s = tf.add_n([tf.cast(tf.reduce_sum(g * way), tf.float32) for g, way in pairs])
                 return _gradients(s, weights if in_weights else [c])
 
             try:
-                found = self._map(("second", in_weights), traced, [x, y], more=v)
+                found = self._map(Pass.SECOND_ORDER, ("second", in_weights), traced, [x, y], more=v)
                 return (
                     _total(found) if in_weights else [np.concatenate([each for (each,) in found])]
                 )
@@ -248,7 +261,9 @@ class KerasNetwork(Network):
             return [logits, *results]
 
         terms = [term for at in places for term in maps[at]]
-        logits, *ends = next(self._map(("rerouted", *places), passed, [x, *terms], weights))
+        logits, *ends = next(
+            self._map(Pass.ACTIVATIONS, ("rerouted", *places), passed, [x, *terms], weights)
+        )
         return logits, dict(zip(places, ends))
 
     def _kernels(self, call: Call) -> Tuple[List[Kernel], List[str]]:
@@ -276,12 +291,12 @@ class KerasNetwork(Network):
 
     def _map(
         self,
+        kind: Pass,
         key: Any,
         function: Any,
         arrays: List[Any],
         weights: Any = None,
         more: Weights = (),
-        size: int = 0,
     ) -> Iterator[List[np.ndarray]]:
         """Run a function batch by batch. The arrays need only a length, a shape and slices.
 
@@ -289,16 +304,17 @@ class KerasNetwork(Network):
         """
         own = self._tensors
         tensors = (own if weights is None else _like(weights, own)) + _like(more, own)
-        kinds = [np.int64 if len(a.shape) == 1 else np.float32 for a in arrays]
+        types = [np.int64 if len(a.shape) == 1 else np.float32 for a in arrays]
         if (key, self.form) not in self._traced:
-            specs = [tf.TensorSpec((None, *a.shape[1:]), kind) for a, kind in zip(arrays, kinds)]
+            specs = [tf.TensorSpec((None, *a.shape[1:]), t) for a, t in zip(arrays, types)]
             self._traced[key, self.form] = self._trace(function, specs, tensors)
-        size = size or (self._logits_batch_size if key == "logits" else self._batch_size)
-        for rows in slices(len(arrays[0]), size):
-            batch = [tf.convert_to_tensor(np.asarray(a[rows], k)) for a, k in zip(arrays, kinds)]
-            with hooks.full_float32():
-                results = self._traced[key, self.form](*tensors, *batch)
-            yield [result.numpy() for result in results]
+
+        def run(rows: slice) -> List[np.ndarray]:
+            batch = [tf.convert_to_tensor(np.asarray(a[rows], t)) for a, t in zip(arrays, types)]
+            with exact():
+                return [result.numpy() for result in self._traced[key, self.form](*tensors, *batch)]
+
+        return self.batching.map(kind, len(arrays[0]), run)
 
     def _trace(self, function: Callable[..., Any], specs: List[Any], held: List[Any]) -> Any:
         count = len(held)
@@ -308,7 +324,8 @@ class KerasNetwork(Network):
             return pending[0](list(tensors[:count]), *tensors[count:])
 
         weights = [tf.TensorSpec(weight.shape, weight.dtype) for weight in held]
-        traced = tf.function(flat, autograph=False).get_concrete_function(*weights, *specs)
+        with exact(self._model):
+            traced = tf.function(flat, autograph=False).get_concrete_function(*weights, *specs)
         pending.clear()
         return traced
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ...errors import NotApplicable
+from ...errors import NotApplicable, is_device_error
 from ...layers import INPUT, OUTPUTS_ONLY
 from ..base import (
     NO_CURVATURE,
@@ -19,9 +19,8 @@ from ..base import (
     Part,
     SecondOrder,
     Weights,
-    batch_sizes,
-    slices,
 )
+from ..batching import Batching, Pass
 from ..layout import CHANNELS, Layout, Shape, channels_first
 from ..outputs import TINY, Form
 from ..scalings import Scalings
@@ -29,11 +28,12 @@ from .calls import Call, watching
 from .kinds import Kind
 from .recording import Step
 from .roles import as_array
+from .state import by_own_names
 from .twin import Twin, scores_in
 
 Edits = Mapping[int, Callable[[Any], Any]]  # from a layer's position to a function of its output
+_OTHER_LAYERS = "the model runs other layers for other inputs."
 _POOLS = [getattr(torch.nn.functional, f"max_pool{n}d") for n in (1, 2, 3)]
-_GRADIENT_FLOATS = 2**26
 
 
 class _Reached(Exception):
@@ -49,17 +49,13 @@ class TorchNetwork(Twin):
         self.embedding = kinds.index(Kind.LOOKUP) if Kind.LOOKUP in kinds else None
         lookups = [node.first for node in self._outline.nodes if node.first.kind is Kind.LOOKUP]
         self.looked_up = [step.given.shape for step in lookups]
-        self._batch_size, self._logits_batch_size = batch_sizes(
+        self.batching = Batching(
             [layout.seen, *(layer.shape for layer in self.layers)],
             sum(
                 weight.numel() for weight in self._model.parameters() if weight.is_floating_point()
             ),
             self._device.type != "cpu",
         )
-        # A gradient keeps every layer's output, and a deep network has many.
-        kept = sum(int(np.prod(layer.shape)) for layer in self.layers) or 1
-        room = _GRADIENT_FLOATS * (1 if self._device.type == "cpu" else 8)
-        self._gradient_batch_size = int(np.clip(room // kept, 1, self._batch_size))
 
     @staticmethod
     def shapes_to_try(model: Any, stored: Shape) -> List[Shape]:
@@ -73,16 +69,18 @@ class TorchNetwork(Twin):
 
     def logits(self, x: Any, weights: Optional[Weights] = None) -> Iterator[np.ndarray]:
         others = None if weights is None else self._tensors(weights)
-        for (batch,) in self._batches([x], self._logits_batch_size):
+
+        def logits(batch: Any) -> np.ndarray:
             with self._borrowed(others):
-                logits = self._run(batch, {}, others)
-            yield as_array(logits)
+                return as_array(self._run(batch, {}, others))
+
+        return self._map(Pass.LOGITS, logits, [x])
 
     def activations(self, x: Any, at: int, pool: int = 0) -> Iterator[np.ndarray]:
         def stop(h: Any) -> Any:
             raise _Reached(h)
 
-        for (h,) in self._batches([x]):
+        def features(h: Any) -> np.ndarray:
             try:
                 with self._borrowed():
                     self._run(h, {at: stop})
@@ -92,27 +90,56 @@ class TorchNetwork(Twin):
             if pool and 1 <= len(window) <= 3:
                 strides = [min(pool, size) for size in window]
                 h = _POOLS[len(window) - 1](h.movedim(-1, 1), window, strides).movedim(1, -1)
-            yield as_array(h.contiguous())
+            return as_array(h.contiguous())
+
+        return self._map(Pass.ACTIVATIONS, features, [x])
+
+    def layer_inputs(self, x: Any, at: int) -> Iterator[np.ndarray]:
+        step = self._outline.nodes[at].first
+        # The recorded call has None in place of the batch.
+        place = next((i for i, argument in enumerate(step.call.args) if argument is None), 0)
+
+        def visit(call: Call) -> Any:
+            if call.key == step.call.key:
+                raise _Reached(call.argument(place, "input"))
+            return call.run()
+
+        def received(batch: Any) -> np.ndarray:
+            try:
+                with contextlib.ExitStack() as stack:
+                    stack.enter_context(self._borrowed())
+                    _, args, kwargs = stack.enter_context(self._arguments(batch))
+                    stack.enter_context(watching(self._model, visit))
+                    self._model(*args, **kwargs)
+            except _Reached as reached:
+                h = reached.args[0].movedim(step.batch_axis, 0).float()
+                if step.given.flattened:
+                    return as_array(h.reshape(-1, *step.given.flattened).movedim(1, -1).flatten(1))
+                return as_array(h.movedim(1, -1) if step.output.channels_first else h)
+            raise NotApplicable(_OTHER_LAYERS)
+
+        return self._map(Pass.ACTIVATIONS, received, [x])
 
     def logits_from(self, h: Any, at: int, x: Any) -> np.ndarray:
         def tail(h: Any, x: Any) -> np.ndarray:
             with self._borrowed():
                 return as_array(self._run(x, {at: lambda output: h.to(output.dtype)}))
 
-        return np.concatenate([tail(*batch) for batch in self._batches([h, x])])
+        return np.concatenate(list(self._map(Pass.ACTIVATIONS, tail, [h, x])))
 
     def margin_gradients(self, x: Any, y: Any, at: int) -> Iterator[List[np.ndarray]]:
-        for batch in self._batches([x, y], self._gradient_batch_size):
-            margin, gradient, h = self._margin(at, *batch)
+        def margins(batch: Any, labels: Any) -> List[np.ndarray]:
+            margin, gradient, h = self._margin(at, batch, labels)
             variance, mean = torch.var_mean(h, 0, correction=0)
-            yield list(map(as_array, (margin, gradient.flatten(1).norm(dim=1), mean, variance)))
+            return list(map(as_array, (margin, gradient.flatten(1).norm(dim=1), mean, variance)))
+
+        return self._map(Pass.GRADIENT, margins, [x, y])
 
     def input_gradients(self, x: Any, y: Any) -> np.ndarray:
-        gradients = (
-            self._margin(INPUT, *batch)[1]
-            for batch in self._batches([x, y], self._gradient_batch_size)
-        )
-        return np.concatenate(list(map(as_array, gradients)))
+        def gradients(batch: Any, labels: Any) -> np.ndarray:
+            return as_array(self._margin(INPUT, batch, labels)[1])
+
+        return np.concatenate(list(self._map(Pass.GRADIENT, gradients, [x, y])))
 
     def jacobian_squares(self, x: Any, directions: np.ndarray) -> np.ndarray:
         nodes = self._outline.nodes[:-1]  # with or without an axis of examples: a mean needs none
@@ -124,74 +151,81 @@ class TorchNetwork(Twin):
                 means = [_mean_squares(_gradients(logits, hs, way, True)) for way in ways.unbind(1)]
             return np.asarray(np.mean(means, axis=0, dtype=np.float64) * len(batch))
 
-        batches = self._batches([x, directions], self._gradient_batch_size)
-        return np.asarray(np.sum([sums(*batch) for batch in batches], axis=0) / len(x))
+        return np.asarray(sum(self._map(Pass.GRADIENT, sums, [x, directions])) / len(x))
 
     def loss_gradients(self, x: Any, y: Any, weights: Weights) -> List[np.ndarray]:
-        views, others = self._roles.views, self._tensors(weights)
-        with torch.inference_mode(False):
-            totals = {name: torch.zeros_like(tensor) for name, tensor in others.items()}
-        names = [name for name, is_learned in zip(views, self._roles.learned) if is_learned]
-        for batch, labels in self._batches([x, y], self._gradient_batch_size):
-            sources = [others[name].requires_grad_() for name in names]
+        others, sources = self._differentiable(weights)
+
+        def gradients(batch: Any, labels: Any) -> Any:
             with self._borrowed(others, gradients=True):
                 logits = self._run(batch, {}, others)
                 loss = (logits * labels if labels.ndim > 1 else _losses(logits, labels)).sum()
-                for name, gradient in zip(names, _gradients(loss, sources)):
-                    totals[name].add_(0 if gradient is None else gradient)
-        return [view.to_keras(totals.pop(name)) for name, view in views.items()]
+                return _gradients(loss, sources)
+
+        return self._total(self._map(Pass.GRADIENT, gradients, [x, y]))
 
     def gradient_norms(self, x: Any, y: Any) -> np.ndarray:
-        (others, sources), norms = self._differentiable(), []
-        for batch, labels in self._batches([x, y], 1):
+        others, sources = self._differentiable(self.weights())
+
+        def norm(batch: Any, labels: Any) -> Any:
             with self._borrowed(others, gradients=True):
                 slopes = _gradients(_losses(self._run(batch, {}, others), labels).sum(), sources)
-            norms.append(torch.stack([each.norm() for each in slopes if each is not None]).norm())
-        return as_array(torch.stack(norms))
+            return torch.stack([slope.norm() for slope in slopes if slope is not None]).norm()
+
+        return as_array(torch.stack(list(self._map(Pass.SINGLE, norm, [x, y]))))
 
     def second_order(self, x: Any, y: Any) -> SecondOrder:
-        views, (others, sources) = self._roles.views, self._differentiable()
-        names = list(itertools.compress(views, self._roles.learned))
-
-        def graphs() -> Iterator[Tuple[Any, Any]]:
-            for batch, labels in self._batches([x, y], max(1, self._gradient_batch_size // 2)):
-                # The fused kinds of attention have no second derivative.
-                with self._borrowed(others, gradients=True), sdpa_kernel(SDPBackend.MATH):
-                    c = torch.ones(len(labels), device=self._device, requires_grad=True)
-                    loss = c @ _losses(self._run(batch, {}, others), labels)
-                    slopes = torch.autograd.grad(
-                        loss, sources, create_graph=True, allow_unused=True
-                    )
-                yield slopes, c
-
+        others, sources = self._differentiable(self.weights())
         # Where they fit, the graphs of the first derivative serve for every v.
-        kept = list(graphs()) if len(y) <= self._gradient_batch_size else None
+        graphs: Dict[Tuple[int, int], Any] = {}
+
+        def first_derivative(rows: slice) -> Tuple[Any, Any]:
+            batch, labels = self._tensor(x[rows]), self._tensor(y[rows])
+            c = torch.ones(len(labels), device=self._device, requires_grad=True)
+            with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
+                loss = c @ _losses(self._run(batch, {}, others), labels)
+            return torch.autograd.grad(loss, sources, create_graph=True, allow_unused=True), c
 
         def derivatives(v: Weights, in_weights: bool) -> List[np.ndarray]:
-            ways, totals, products = self._tensors(v), dict.fromkeys(names, 0), []
-            for slopes, c in kept or graphs():
-                pairs = [(g, ways[name]) for g, name in zip(slopes, names) if g is not None]
-                starts, along = zip(*pairs)
-                try:
-                    found = torch.autograd.grad(
-                        starts, sources if in_weights else [c], along, True, allow_unused=True
-                    )
-                except (RuntimeError, NotImplementedError) as error:
-                    raise NotApplicable(f"{NO_CURVATURE} ({str(error)[:100]})") from None
-                products.append(found[0])
-                for name, each in zip(names, found if in_weights else ()):
-                    totals[name] += 0 if each is None else each
-            if not in_weights:
-                return [as_array(torch.cat(products))]
-            return [
-                view.to_keras(totals.get(name, 0) + 0 * ways[name]) for name, view in views.items()
-            ]
+            ways = list(itertools.compress(self._tensors(v).values(), self._roles.learned))
+
+            def second_derivative(rows: slice) -> Any:
+                key = rows.start, rows.stop
+                with self._borrowed(others, gradients=True):
+                    slopes, c = graphs.pop(key, None) or first_derivative(rows)
+                    used, along = zip(*(pair for pair in zip(slopes, ways) if pair[0] is not None))
+                    targets = sources if in_weights else [c]
+                    try:
+                        result = torch.autograd.grad(used, targets, along, True, allow_unused=True)
+                    except RuntimeError as error:
+                        graphs.clear()
+                        if is_device_error(error):
+                            raise
+                        raise NotApplicable(f"{NO_CURVATURE} ({str(error)[:100]})") from None
+                if len(y) <= 2 * self.batching.sizes[Pass.SECOND_ORDER]:
+                    graphs[key] = slopes, c
+                return result
+
+            batches = self.batching.map(Pass.SECOND_ORDER, len(y), second_derivative)
+            if in_weights:
+                return self._total(batches)
+            return [as_array(torch.cat([products for (products,) in batches]))]
 
         return derivatives
 
-    def _differentiable(self) -> Tuple[Dict[str, Any], List[Any]]:
+    def _total(self, batches: Iterator[Sequence[Any]]) -> List[np.ndarray]:
+        """Sum each batch's gradients in the learned weights. Returns one for every weight."""
+        views = self._roles.views
+        with torch.inference_mode(False):
+            totals = {name: torch.zeros_like(view.tensor) for name, view in views.items()}
+        for gradients in batches:
+            for name, gradient in zip(itertools.compress(views, self._roles.learned), gradients):
+                totals[name].add_(0 if gradient is None else gradient)
+        return [view.to_keras(totals.pop(name)) for name, view in views.items()]
+
+    def _differentiable(self, weights: Weights) -> Tuple[Dict[str, Any], List[Any]]:
         """Copies of the weights by name, and the learned ones among them."""
-        others = self._tensors(self.weights())
+        others = self._tensors(weights)
         learned = itertools.compress(others.values(), self._roles.learned)
         return others, [each.requires_grad_() for each in learned]
 
@@ -199,14 +233,14 @@ class TorchNetwork(Twin):
         return [view.to_keras() for view in self._roles.views.values()]
 
     def initial_weights(self) -> List[np.ndarray]:
-        state = getattr(self._model, "initial_weights", None)
+        state = getattr(self._model, "initial_weights", self._initial_state)
         if state is None:
             raise NotApplicable(
                 "it needs the initial weights. Before training, set "
                 "model.initial_weights = copy.deepcopy(model.state_dict())."
             )
         untrained = copy.copy(self)
-        untrained._state = state
+        untrained._state = by_own_names(self._model, state)
         untrained.refresh()
         return untrained.weights()
 
@@ -258,6 +292,8 @@ class TorchNetwork(Twin):
                 return step(call)
             # A frozen backbone is still part of the function, however its gradients are cut off.
             with torch.enable_grad():
+                if call.key.function == "hardsigmoid":
+                    call = call._replace(function=_hard_sigmoid)
                 return call.args[0] if call.key.function == "detach" else step(call)
 
         def step(call: Call) -> Any:
@@ -280,7 +316,7 @@ class TorchNetwork(Twin):
                 stack.enter_context(watching(self._model, visit))
             result = self._model(*args, **kwargs)
         if waiting or (head and not before_head):
-            raise NotApplicable("the model runs other layers for other inputs.")
+            raise NotApplicable(_OTHER_LAYERS)
         scores = before_head[0] if head else scores_in(result)
         return _as_logits(scores.reshape(len(x), -1).float(), self.form)
 
@@ -316,9 +352,17 @@ class TorchNetwork(Twin):
         with torch.inference_mode(False):
             return {name: view.to_torch(array) for (name, view), array in zip(views, weights)}
 
-    def _batches(self, arrays: List[Any], size: int = 0) -> Iterator[List[Any]]:
-        for rows in slices(len(arrays[0]), size or self._batch_size):
-            yield [self._tensor(array[rows]) for array in arrays]
+    def _map(self, kind: Pass, function: Callable[..., Any], arrays: List[Any]) -> Iterator[Any]:
+        def on_rows(rows: slice) -> Any:
+            return function(*(self._tensor(array[rows]) for array in arrays))
+
+        return self.batching.map(kind, len(arrays[0]), on_rows)
+
+
+def _hard_sigmoid(input: Any, inplace: bool = False) -> Any:
+    """Compute what PyTorch's own does, which has no second derivative."""
+    result = torch.nn.functional.hardtanh(input / 6 + 0.5, 0, 1)
+    return input.copy_(result) if inplace else result
 
 
 def _edited(call: Call, edit: Callable[[Any], Any], step: Step) -> Any:

@@ -70,20 +70,21 @@ def _views(step: Step) -> Iterator[View]:
 
 
 class Roles:
-    """The weights are the arrays that the layers received, whether stored or computed."""
+    """The weights are the arrays that the layers received, or else only the stored ones."""
 
-    def __init__(self, outline: Outline, recording: Recording) -> None:
+    def __init__(self, outline: Outline, recording: Recording, as_stored: bool = False) -> None:
         names = {id(tensor): name for name, tensor in recording.stored.items()}
         used = [(node.first, view) for node in outline.listed for view in _views(node.first)]
         direct = {names[id(view.tensor)] for _, view in used if id(view.tensor) in names}
         handled = {n for key, each in recording.origins.items() if key not in names for n in each}
         handled &= recording.learned
         self.views: Dict[str, View] = {}
+        self.has_computed_kernels = any(recording.is_derived(view.tensor) for _, view in used)
         # For each call, the name of the computed weight at each place among its tensors.
         self.computed: Dict[Key, Dict[int, str]] = {}
         for step, view in used:
             key = id(view.tensor)
-            if _stands_alone(step, view.tensor, recording, direct):
+            if not as_stored and _stands_alone(step, view.tensor, recording, direct):
                 # A layer that is called twice computes its kernel twice.
                 name = f"{sorted(recording.origins[key])} {float(view.tensor.sum())} {view.shape}"
                 self.computed.setdefault(step.call.key, {})[step.places[key]] = names[key] = name

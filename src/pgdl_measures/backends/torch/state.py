@@ -1,13 +1,13 @@
 """Running a caller's module for inference, and leaving it and PyTorch as they were."""
 
 import contextlib
-import os
 import sys
 from typing import Any, Dict, Iterator, Mapping, Optional
 
 import torch
 
-from ...errors import MeasureError
+from ...errors import MeasureError, NotApplicable
+from .numerics import exact, setting
 
 HALVES = (torch.float16, torch.bfloat16)
 _COPIED_FLOATS = 2**26
@@ -48,6 +48,21 @@ def tensors_of(model: Any) -> Dict[str, Any]:
     return {**dict(model.named_buffers()), **dict(model.named_parameters())}
 
 
+def by_own_names(model: Any, state: Mapping[str, Any]) -> Dict[str, Any]:
+    """Return a state dict's tensors by the model's names, without any wrapper's prefix."""
+    given = {str(key).replace("_orig_mod.", ""): tensor for key, tensor in state.items()}
+    keys = {name: name.replace("_orig_mod.", "") for name in tensors_of(model)}
+    needed = [keys[name] for name, _ in model.named_parameters()]
+    prefixes = {key[: -len(first)] for key in given for first in needed[:1] if key.endswith(first)}
+    for prefix in sorted(prefixes, key=len):
+        if all(prefix + key in given for key in needed):
+            return {
+                name: given[prefix + key] for name, key in keys.items() if prefix + key in given
+            }
+    missing = [key for key in needed if key not in given]
+    raise NotApplicable(f"the keys of initial_weights are not the model's. It lacks {missing[:3]}.")
+
+
 def own_tensors(model: Any, state: Optional[Mapping[str, Any]], widened: bool) -> Dict[str, Any]:
     """The kit's own parameters and buffers for a model, with the values in `state` if given.
 
@@ -85,18 +100,10 @@ def borrowed(
             else:
                 stack.callback(object.__setattr__, module, "__dict__", vars(module))
                 object.__setattr__(module, "__dict__", _working_copy(vars(module), others))
-        is_cuda = device.type == "cuda"
-        stack.enter_context(torch.random.fork_rng([device] if is_cuda else []))
-        if torch.amp.is_autocast_available(device.type):
-            stack.enter_context(torch.autocast(device.type, enabled=False))
+        stack.enter_context(exact(device, modules))
         stack.enter_context(torch.set_grad_enabled(gradients))
         if "torch._dynamo" in sys.modules:  # only then can some part of it be compiled
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        if is_cuda and os.environ.get("NVIDIA_TF32_OVERRIDE") != "1":
-            forbid_tf32(stack)
-        if is_cuda and gradients and any(isinstance(each, torch.nn.RNNBase) for each in modules):
-            # cuDNN differentiates a recurrent layer only in training mode.
-            stack.enter_context(setting(torch.backends.cudnn, "enabled", False))
         yield
 
 
@@ -111,30 +118,3 @@ def _working_copy(attributes: Dict[str, Any], others: Dict[int, Any]) -> Dict[st
             None if tensor is None else others.get(id(tensor), tensor).clone()
         )
     return copied
-
-
-def forbid_tf32(stack: contextlib.ExitStack) -> None:
-    cudnn: Any = torch.backends.cudnn
-    if not hasattr(cudnn, "conv"):  # before PyTorch 2.9
-        for part in (cudnn, torch.backends.cuda.matmul):
-            stack.enter_context(setting(part, "allow_tf32", False))
-        return
-    # A part reads as its parent does until it is set, and setting it back would pin it.
-    is_inherited = cudnn.fp32_precision == torch.backends.fp32_precision
-    stack.callback(
-        setattr, cudnn, "fp32_precision", "none" if is_inherited else cudnn.fp32_precision
-    )
-    cudnn.fp32_precision = "ieee"
-    for part in (cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul):
-        if part.fp32_precision != "ieee":
-            stack.enter_context(setting(part, "fp32_precision", "ieee"))
-
-
-@contextlib.contextmanager
-def setting(owner: Any, name: str, value: Any) -> Iterator[None]:
-    before = getattr(owner, name)
-    try:
-        setattr(owner, name, value)
-        yield
-    finally:
-        setattr(owner, name, before)

@@ -8,7 +8,7 @@ from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Tuple
 import numpy as np
 import torch
 
-from ...errors import MeasureError, NotApplicable, WrongShape
+from ...errors import MeasureError, NotApplicable, WrongShape, is_device_error
 from ...layers import OUTPUTS_ONLY
 from ..base import Network, units_of
 from ..layout import Layout
@@ -33,10 +33,14 @@ class Twin(Network):
 
     _input_type: Any
     _memory_format: Any
+    _is_as_stored = False
     _state: Optional[Mapping[str, Any]] = None  # other values for the model's tensors
 
     def __init__(self, model: Any, layout: Layout, x: np.ndarray) -> None:
-        self._model, self.layout, self._x = unwrapped(model), layout, x
+        self._model = unwrapped(model)
+        self._initial_state = getattr(model, "initial_weights", None)  # a wrapper may hold it
+        self.layout = layout
+        self._x = x
         self.refresh()
 
     @property
@@ -44,6 +48,14 @@ class Twin(Network):
         if self._is_opaque:
             raise NotApplicable(OUTPUTS_ONLY)
         return self._known_roles
+
+    def as_stored(self) -> Network:
+        if self._is_opaque or not self._roles.has_computed_kernels:
+            return self
+        stored = copy.copy(self)
+        stored._is_as_stored = True
+        stored.refresh()
+        return stored
 
     def refresh(self) -> None:
         """Take the model's plain float32 twin if that gives its outputs, and else the model."""
@@ -103,7 +115,7 @@ class Twin(Network):
         self._is_opaque = hides_weights(self._model)
         if self._is_opaque:
             self._outline = self._outline._replace(nodes=[], listed=[])
-        self._known_roles = Roles(self._outline, recording)
+        self._known_roles = Roles(self._outline, recording, self._is_as_stored)
         self.is_rounded = any(step.type in HALVES for step in recording.steps)
         calls = self._plain_arguments(np.arange(len(x)) % len(self._x))
         if self._state is None and not self._agrees(scores, calls):
@@ -138,6 +150,8 @@ class Twin(Network):
             except MeasureError:
                 raise
             except _REFUSALS as error:
+                if is_device_error(error):
+                    raise
                 failures.append(" ".join(str(error).split())[:300])
         raise WrongShape(
             f"the model cannot take inputs of shape {self.layout.takes}: {failures[0]}"
