@@ -1,5 +1,5 @@
-# make score | zip | test | test-all | compare | reproduce | bench | sample-data | suite | lint
-#      test-2020 | test-image | test-floors
+# make score | paper | zip | compare | reproduce | env-2020 | bench | sample-data | suite | lint
+#      test | test-all | test-gpu | test-2020 | test-image | test-floors
 # Settings: MEASURE, DATA, SUBMISSION, OUT, PEER, and ARGS for any other flags.
 
 PYTHON ?= python3
@@ -13,10 +13,14 @@ flag = $(if $(value $2),--$1=$(call quoted,$2))
 entry = $(call flag,measure,MEASURE) $(call flag,submission,SUBMISSION)
 pytest = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: score zip test test-all compare reproduce bench sample-data suite lint test-2020 test-image test-floors
+.PHONY: score paper zip compare reproduce env-2020 bench sample-data suite lint
+.PHONY: test test-all test-gpu test-2020 test-image test-floors
 
 score: .venv/.kit
 	@$(BIN)/pgdl score $(call quoted,DATA) --out $(call quoted,OUT) $(entry) $(ARGS)
+
+paper: .venv/.kit
+	@$(BIN)/pgdl reproduce --sample --out $(call quoted,OUT)/paper $(ARGS)
 
 zip: .venv/.kit
 	@$(BIN)/pgdl pack $(entry) $(ARGS)
@@ -27,6 +31,9 @@ compare: .venv/.kit
 reproduce: .venv/.kit
 	@$(BIN)/pgdl reproduce --out $(call quoted,OUT)/reproduce $(ARGS)
 
+env-2020: .venv-2020/ready
+	@echo "To run an entry with the libraries of 2020, add: --python .venv-2020/bin/python"
+
 bench: .venv/.kit
 	@$(BIN)/python benchmarks/speed.py $(call flag,peer,PEER) $(ARGS)
 	@if $(BIN)/pip show -q torch 2> /dev/null; then $(BIN)/python benchmarks/torch_speed.py; fi
@@ -34,6 +41,7 @@ bench: .venv/.kit
 # Trained aside and moved in whole, so that a stopped run leaves the old sample in place.
 sample-data: .venv/.kit
 	for recipe in recipes/sample/*.toml; do $(BIN)/pgdl zoo train $$recipe out/sample $(ARGS) || exit; done
+	rm -r out/sample/input_data/house_numbers/dataset_1/test  # 118 MB that nothing here reads
 	rm -rf sample_data/input_data sample_data/reference_data
 	mv out/sample/input_data out/sample/reference_data sample_data/
 	rm -rf out/sample
@@ -49,6 +57,9 @@ test: .venv/.test
 
 test-all: .venv/.test
 	$(pytest) $(ARGS)
+
+test-gpu: .venv/.test
+	$(BIN)/pytest -s tests/running/test_gpu.py -k on_the_gpu $(ARGS)
 
 # What goes to a platform, on that of 2020 and on the versions in the bundle's default image.
 test-2020 test-image: test-%: .venv/.test .venv-%/ready
@@ -81,7 +92,7 @@ lint: .venv/.lint
 	@touch $@
 
 .venv-2020/ready:
-	.ci/make-env $(@D) 3.6 tensorflow==2.2.0 'protobuf<3.20' 'numpy<1.19' scikit-learn pandas
+	.ci/make-env $(@D) 3.6 tensorflow==2.2.0 'protobuf<3.20' 'numpy<1.19' scikit-learn pandas matplotlib
 	@touch $@
 
 .venv-image/ready:
