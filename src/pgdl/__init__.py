@@ -40,3 +40,7 @@ def __getattr__(name: str) -> Any:
     is_criterion = name in ("chance", "cmi", "granulated_kendall", "kendall", "sign_error")
     home = "comparing.criteria" if is_criterion else "api"
     return getattr(importlib.import_module(f"pgdl.{home}"), name)
+
+
+def __dir__() -> "list[str]":
+    return sorted(__all__)

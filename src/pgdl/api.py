@@ -19,6 +19,7 @@ from pgdl.data.tasks import load_task
 from pgdl.estimating.cross_validation import folds_for
 from pgdl.estimating.evidence import ESTIMATE, estimate_of, require_stand_ins
 from pgdl.estimating.result import CannotTell
+from pgdl.measuring.functions import as_texts
 from pgdl.measuring.inputs import Inputs, Options
 from pgdl.measuring.own_models import ModelResults, subjects_of
 from pgdl.measuring.subjects import CHECK
@@ -43,7 +44,7 @@ GROWN = 10  # an Estimator's calls, by which a model should have left chance beh
 def evaluate(
     models: Any,
     data: Any,
-    measures: str | Sequence[str] = "winner",
+    measures: Any = "winner",
     *,
     seed: int = 0,
     repeats: int = 1,
@@ -73,10 +74,10 @@ def evaluate(
     Rows keep their order, but a dead or unmeasured model goes last. If any model has something
     to explain there is a `note` column, and each note is also a warning.
     """
-    texts = list(dict.fromkeys([measures] if isinstance(measures, str) else measures))
     load_plugins(files := [Path(each).absolute() for each in plugins])
     inputs = Inputs(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
-    table = ranking(named(models), inputs, texts, files, repeats, Execution())
+    with as_texts(measures, data) as texts:
+        table = ranking(named(models), inputs, texts, files, repeats, Execution())
     _warn(table.attrs["warnings"])
     return table.iloc[table.attrs["as_given"]]
 
@@ -364,6 +365,7 @@ def compare(
     loss: str | None = None,
     baseline: str | None = None,
     run: str | Sequence[str] = (),
+    fit: str | Sequence[str] = (),
 ) -> pd.DataFrame:
     """How well each measure in a table of runs ranks their gaps, as in `summary.csv`.
 
@@ -383,7 +385,7 @@ def compare(
     settings = names_in(hparams) if isinstance(hparams, str) else [*hparams]
     asked = Asked(gap, settings, _listed(measures), baseline, by, loss, _listed(run))
     source = Path(table) if isinstance(table, str | PathLike) else table
-    comparison = Comparison(*read_studies(source, asked))
+    comparison = Comparison(*read_studies(source, asked), fits=_listed(fit))
     _warn([*comparison.warnings(), *(n for study in comparison.studies for n in study.notes)])
     return comparison.table()
 

@@ -12,6 +12,7 @@ import pandas as pd
 from pgdl.contract.errors import PgdlError
 from pgdl.measuring.inputs import InputFiles, Inputs
 from pgdl.measuring.measures import measure_jobs, seeds_from
+from pgdl.measuring.names import columns_of, named_texts
 from pgdl.measuring.own_models import ModelResults, frameworks_for, pass_on, subjects_of
 from pgdl.measuring.subjects import CHECK
 from pgdl.models.diagnosis import FAR_APART, UNKNOWN, examine
@@ -44,15 +45,17 @@ def rank_files(
 def ranking(
     models: Mapping[Any, Any],
     inputs: Inputs,
-    texts: list[str],
+    measures: list[str],
     plugins: Sequence[Path],
     repeats: int,
     execution: Execution,
 ) -> pd.DataFrame:
     """Return a row for each model: the smallest first measure on top, and any dead model last."""
-    if not texts or repeats < 1:
+    if not measures or repeats < 1:
         raise PgdlError("give at least one measure, and at least one repeat.")
     code = Plugins(plugins, execution.code_folder)
+    text_of = named_texts(measures)
+    texts = list(dict.fromkeys(text_of.values()))
     seeds = seeds_from(inputs.options.seed, repeats)
     subjects = subjects_of(models, inputs, execution, seeds)
     check = functools.partial(examine, is_for_measures=True)
@@ -65,12 +68,12 @@ def ranking(
     _note_inexact_winner(rows, inputs, texts)
 
     # For each measure, a row for each seed and a column for each model.
-    values = {
-        text: pd.DataFrame(
-            [[results.of(name, text, seed).value for name in rows] for seed in seeds], dtype=float
-        )
-        for text in texts
-    }
+    values = {}
+    for name, text in text_of.items():
+        whole = [{model: results.of(model, text, seed) for model in rows} for seed in seeds]
+        for column, parts in columns_of(name, whole).items():
+            cells = [[result.value for result in seed.values()] for seed in parts]
+            values[column] = pd.DataFrame(cells, dtype=float)
     health = [row.value.get(CHECK, UNKNOWN) for row in rows.values()]
     table = pd.DataFrame({text: each.mean() for text, each in values.items()})
     is_last = table.isna().all(axis=1) | np.array([each.is_dead for each in health])

@@ -24,7 +24,7 @@ class Entry(NamedTuple):
         return parse(self.measure)
 
     def complexity(self, model: Any, dataset: Any) -> float:
-        return self.expression().value(Probe(model, dataset, seed=self.seed))
+        return self.expression().number(Probe(model, dataset, seed=self.seed))
 
 
 def read_entry(path: Path, is_checked: bool = True) -> Entry:

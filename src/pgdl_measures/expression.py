@@ -5,8 +5,8 @@ import math
 import operator
 from typing import Any, Callable, Dict, List, NamedTuple, Set, Tuple
 
-from .errors import MeasureError
-from .registry import KIT_MEASURES, Measure, find
+from .errors import MeasureError, nearest
+from .registry import KIT_MEASURES, Measure, Value, find
 
 MAX_LENGTH = 1000
 _OPERATORS: Dict[type, Tuple[str, Callable[[float, float], float]]] = {
@@ -21,14 +21,25 @@ _GRAMMAR = "Use measures, options such as dbi(layer=-3), numbers and + - * / **.
 
 class Expression(NamedTuple):
     text: str  # with every option spelled out, so equal texts mean equal values
-    value: Callable[[Any], float]  # of a probe
+    value: Callable[[Any], Value]  # of a probe
     signed: bool = False
     notes: Tuple[str, ...] = ()
     is_compound: bool = False
     calls: Tuple[Tuple[Measure, Dict[str, Any]], ...] = ()  # its measures, with their options
 
+    def number(self, probe: Any) -> float:
+        return one_number(self.text, self.value(probe))
+
     def operand(self) -> str:
         return f"({self.text})" if self.is_compound else self.text
+
+
+def one_number(text: str, value: Value) -> float:
+    """Return an expression's value where it has to be a single number, as in an entry."""
+    if isinstance(value, dict):
+        name = text.partition("(")[0]
+        raise MeasureError(f"{name} has several values. Name one, as in {name}.{next(iter(value))}")
+    return value
 
 
 def parse(text: str) -> Expression:
@@ -62,13 +73,15 @@ def _expression(node: ast.AST) -> Expression:
         if node.args:
             raise MeasureError(f"{node.func.id}: name each option, as in dbi(layer=-3).")
         return _call(node.func.id, node.keywords)
+    if isinstance(node, ast.Attribute) and isinstance(node.value, (ast.Name, ast.Call)):
+        return _part(_expression(node.value), node.attr)
     if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
         return _arithmetic(_expression(node.left), type(node.op), _expression(node.right))
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         inner = _expression(node.operand)
         return Expression(
             f"-{inner.operand()}",
-            lambda p: -inner.value(p),
+            lambda p: -inner.number(p),
             True,
             inner.notes,
             True,
@@ -106,12 +119,24 @@ def _call(name: str, keywords: List[ast.keyword]) -> Expression:
     )
 
 
+def _part(whole: Expression, key: str) -> Expression:
+    def value(probe: Any) -> float:
+        values = whole.value(probe)
+        if not isinstance(values, dict):
+            raise MeasureError(f"{whole.text} is a single number, and has no part {key!r}.")
+        if key not in values:
+            raise MeasureError(f"{whole.text} has no value {key!r}.{nearest(key, values)}")
+        return values[key]
+
+    return whole._replace(text=f"{whole.text}.{key}", value=value)
+
+
 def _arithmetic(left: Expression, kind: type, right: Expression) -> Expression:
     symbol, apply = _OPERATORS[kind]
     text = f"{left.operand()} {symbol} {right.operand()}"
 
     def value(probe: Any) -> float:
-        first, second = left.value(probe), right.value(probe)
+        first, second = left.number(probe), right.number(probe)
         try:
             result = apply(first, second)
         except (ArithmeticError, ValueError):

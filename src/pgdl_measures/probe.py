@@ -1,5 +1,6 @@
 """What a measure sees: one model and its training set, as NumPy arrays."""
 
+import contextlib
 import copy
 import time
 import zlib
@@ -10,6 +11,7 @@ import numpy as np
 from . import parameters
 from .backends import network_of
 from .backends.base import SecondOrder
+from .backends.loans import Loan
 from .errors import MeasureError, NotApplicable, NotFinite
 from .examples import Sample, most_examples
 from .layers import INPUT, Kernel, LayerChoice, locate
@@ -39,6 +41,9 @@ class Probe:
     def __init__(self, model: Any, dataset: Any, seed: int = 0) -> None:
         self._dataset = dataset  # its examples are kept only while it lives
         self._examples = examples_of(dataset)
+        self._model = model
+        self._framework: Optional[str] = None  # of the measure that is running
+        self._loan: Optional[Loan] = None
         # Where the head can be had, it spares a pass over the whole training set.
         self._few = (self._examples.head(FEW) or self._examples.sample(FEW, seed)).x
         self._network = network_of(
@@ -57,9 +62,39 @@ class Probe:
         self.reads_words = self._network.reads_text or bool(is_ids and (self._few % 1 == 0).all())
         self._settle_outputs()
 
+    @property
+    def model(self) -> Any:
+        """The network in its own framework, or in the one that the measure's decorator names.
+
+        A measure may change its weights, and no other measure will see that.
+        """
+        return self._lent().model
+
+    def as_input(self, x: np.ndarray) -> Any:
+        """Return a batch as `model` takes it. For PyTorch, that is a tensor in its own layout."""
+        return self._lent().as_input(x, self._network.layout)
+
+    @contextlib.contextmanager
+    def measuring(self, framework: Optional[str]) -> Iterator[None]:
+        """Give one measure a `model` of its own for the length of the block."""
+        outer = self._framework, self._loan
+        self._framework = framework
+        self._loan = None
+        try:
+            yield
+        finally:
+            if self._loan and self._loan.end():
+                self._memory.clear()  # some of which may come from the changed weights
+            self._framework, self._loan = outer
+
+    def _lent(self) -> Loan:
+        self._loan = self._loan or Loan(self._model, self._framework)
+        return self._loan
+
     def refresh(self) -> None:
         """Take up the model's present weights, and forget what was worked out from the old."""
         self._memory.clear()
+        self._loan = None
         self._network.refresh()
         self._settle_outputs()
 

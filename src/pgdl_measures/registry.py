@@ -2,11 +2,12 @@
 
 import inspect
 import math
-from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple, Union
+from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Tuple, Union
 
 from .errors import MeasureError, NotApplicable, nearest
 
-Function = Callable[..., float]
+Value = Union[float, Dict[str, float]]
+Function = Callable[..., Any]
 
 
 class Between(NamedTuple):
@@ -17,6 +18,7 @@ class Between(NamedTuple):
 Limit = Union[Between, Tuple[str, ...]]
 SHARE = Between(0, 1)
 _NEEDS = (None, "images", "initial_weights")
+_FRAMEWORKS = (None, "keras", "torch")
 
 
 class Measure(NamedTuple):
@@ -26,6 +28,7 @@ class Measure(NamedTuple):
     signed: bool
     limits: Dict[str, Limit]
     slow: bool = False  # if so, a comparison runs it only when it is named
+    framework: Optional[str] = None
 
     def defaults(self) -> Dict[str, Any]:
         options = list(inspect.signature(self.function).parameters.values())[1:]
@@ -69,7 +72,7 @@ class Measure(NamedTuple):
             return None if inside else f"at least {limit.low:g}{top}"
         return None if limit is None or value in limit else "one of " + ", ".join(map(repr, limit))
 
-    def value(self, probe: Any, options: Dict[str, Any]) -> float:
+    def value(self, probe: Any, options: Dict[str, Any]) -> Value:
         try:
             if self.needs == "images" and len(probe.input_shape) != 3:
                 hint = " If they are, give kind='images'." * (len(probe.input_shape) == 2)
@@ -78,14 +81,27 @@ class Measure(NamedTuple):
                 )
             if self.needs == "initial_weights":
                 probe.initial_weights()
-            value = float(self.function(probe, **options))
+            with probe.measuring(self.framework):
+                result = self.function(probe, **options)
         except NotApplicable as reason:
             raise NotApplicable(f"{self.name} does not apply: {reason}") from None
         except MeasureError as error:
             raise MeasureError(f"{self.name}: {error}") from None
-        if not math.isfinite(value):
-            raise MeasureError(f"{self.name} came out as {value}. Check the weights and inputs.")
-        return value
+        if isinstance(result, Mapping) and result:
+            return {str(key): _finite(f"{self.name}.{key}", part) for key, part in result.items()}
+        return _finite(self.name, result)
+
+
+def _finite(name: str, result: Any) -> float:
+    try:
+        value = float(result.item() if hasattr(result, "item") else result)
+    except (TypeError, ValueError, RuntimeError):
+        raise MeasureError(
+            f"{name} returned {result!r:.60}. It must return a number, or a dict of numbers."
+        ) from None
+    if not math.isfinite(value):
+        raise MeasureError(f"{name} came out as {value}. Check the weights and inputs.")
+    return value
 
 
 MEASURES: Dict[str, Measure] = {}
@@ -99,17 +115,50 @@ def measure(
     signed: bool = False,
     limits: Optional[Dict[str, Limit]] = None,
     slow: bool = False,
+    framework: Optional[str] = None,
 ) -> Any:
-    """Register `f(probe, *, options) -> float` under its name. Larger means a larger gap.
+    """Register a function of a `Probe` as a measure, under the function's name.
 
-    `needs` is "images" or "initial_weights". `signed` says that it can be negative.
-    `limits` maps an option to a tuple of the names that it may take.
+    The function returns a number, of which a larger one predicts a larger generalization gap. It
+    may instead return a dict of numbers, whose keys become the columns `name.key`. Every argument
+    after the probe is an option, and needs a default.
+
+    Parameters
+    ----------
+    function : callable
+        The measure, where the decorator is used without arguments.
+    needs : {"images", "initial_weights"}, optional
+        What it cannot do without. Elsewhere it has no value, and the reason is given.
+    signed : bool
+        Whether it can be negative, which matters in a product of measures.
+    limits : dict, optional
+        For an option that is text, the tuple of values that it may take.
+    slow : bool
+        If true, `pgdl compare` runs it only when it is named.
+    framework : {"keras", "torch"}, optional
+        What `probe.model` is. With "torch", a Keras model is converted to an `nn.Sequential`.
+
+    Returns
+    -------
+    callable
+        The function, unchanged.
+
+    Examples
+    --------
+    >>> from pgdl_measures import measure
+    >>> @measure
+    ... def doubt(probe, *, samples=500):
+    ...     return -probe.sample_logits(samples).max(axis=1).mean()
     """
 
     def register(function: Function) -> Function:
-        entry = Measure(function.__name__, function, needs, signed, limits or {}, slow)
+        entry = Measure(function.__name__, function, needs, signed, limits or {}, slow, framework)
         if needs not in _NEEDS:
             raise MeasureError(f"{entry.name}: needs must be one of {_NEEDS}, not {needs!r}.")
+        if framework not in _FRAMEWORKS:
+            raise MeasureError(
+                f"{entry.name}: framework must be one of {_FRAMEWORKS}, not {framework!r}."
+            )
         if any(default is inspect.Parameter.empty for default in entry.defaults().values()):
             raise MeasureError(f"{entry.name}: give every option after the probe a default.")
         MEASURES[entry.name] = entry

@@ -11,8 +11,8 @@ import pgdl
 from pgdl.comparing.statistics import kendall
 from pgdl.comparing.statistics.intervals import best_of
 from pgdl.comparing.statistics.partial import Controls
-from pgdl.comparing.statistics.sweeps import variants
 from pgdl.contract.cmi import Grid
+from pgdl.measuring.names import variants
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

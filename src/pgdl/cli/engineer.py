@@ -187,16 +187,20 @@ def rank(
     from pgdl.cli import screen
     from pgdl.entrant.entries import named_entry
     from pgdl.measuring.inputs import InputFiles, Options
+    from pgdl.measuring.names import named_texts
     from pgdl.rank import rank_files
     from pgdl.running.code import files_used_by
     from pgdl.running.run import RunSettings
     from pgdl.support.outputs import TABLES, require_output
     from pgdl.support.sheets import write_frame
+    from pgdl_measures.expression import parse
 
     require_output(out, TABLES, [data, *models, *files_used_by(build, preprocess, *plugin or ())])
-    entry = named_entry(measure[0] if measure else None, seed, plugin or [])
-    texts = list(dict.fromkeys(measure or [entry.measure]))
-    entry.expression()  # a typing mistake should not wait for TensorFlow
+    entry = named_entry("winner" if measure else None, seed, plugin or [])
+    texts = measure or [entry.measure]
+    entry.expression()  # which loads its plugins
+    for text in named_texts(texts).values():
+        parse(text)  # a typing mistake should not wait for TensorFlow
     if show_layers:
         how: Any = {"label": label, "drop": drop or (), "preprocess": preprocess, "kind": kind}
         for model in models:

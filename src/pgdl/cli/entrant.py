@@ -33,6 +33,7 @@ def score(
     ] = None,
     scheduler: options.Scheduler = None,
     no_cache: options.NoCache = False,
+    python: options.Python = None,
 ) -> None:
     """Measure every model, and print the competition's score."""
     from pgdl.cli import screen
@@ -48,7 +49,7 @@ def score(
         entry = entries.choose(submission, measure, seed, plugin or [], Path(scratch), (out, root))
         tasks = find_tasks(root, task)
         _announce(entry)
-        scored = score_entry(entry, tasks, out, settings, limit, budget)
+        scored = score_entry(entry, tasks, out, settings, limit, budget, python)
     if limit:
         _print_values(scored)
     else:
@@ -67,12 +68,17 @@ def pack(
     python: Annotated[
         str, Option(metavar="3.N", help="The platform's Python. The default is that of a bundle.")
     ] = "3.9",
+    has: Annotated[
+        list[str] | None,
+        Option(metavar="PACKAGE", help="One that the platform has, beyond the default image's."),
+    ] = None,
 ) -> None:
     """Write the zip to upload, and prove it on a sample model."""
     from pgdl.cli import screen
     from pgdl.contract.errors import listing
     from pgdl.entrant import entries
     from pgdl.entrant.pack import pack as write_and_prove
+    from pgdl.entrant.pack import require_packages
     from pgdl.entrant.syntax import needed_python
     from pgdl.support.outputs import require_output
 
@@ -80,6 +86,7 @@ def pack(
         chosen = entries.choose(submission, measure, seed, plugin or [], Path(scratch), skip=(out,))
         require_output(out, [".zip"], chosen.inputs())
         needs = needed_python(chosen.files, python)
+        require_packages(chosen, has or [])
         _announce(chosen)
         if chosen.entry and any(each.slow for each, _ in chosen.entry.expression().calls):
             screen.say("its proof trains a generator from scratch, which takes some minutes")

@@ -11,9 +11,12 @@ Measure = Annotated[
     Option(metavar="EXPR", help="Such as 'dbi*mixup'. [default: ./config.json's, else winner]"),
 ]
 Measures = Annotated[
-    list[str] | None, Option("--measure", metavar="EXPR", help="A measure. Repeat for more.")
+    list[str] | None, Option("--measure", metavar="[NAME=]EXPR", help="A measure. Repeat for more.")
 ]
 Submission = Annotated[Path | None, Option(help="A folder or zip with a complexity.py of its own.")]
+Python = Annotated[
+    str | None, Option(metavar="PATH", help="Run an entry with this environment's Python.")
+]
 Seed = Annotated[int | None, Option(help="[default: ./config.json's, else 0]")]
 Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file of your measures.")

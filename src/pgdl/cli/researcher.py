@@ -28,6 +28,19 @@ def compare(
     measure: options.Measures = None,
     out: options.Out = Path("out/compare"),
     task: options.TaskName = None,
+    submission: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]PATH", help="An entry's folder or zip. Repeat for more."),
+    ] = None,
+    predictions: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]DIR", help="A folder of .predict files. Repeat for more."),
+    ] = None,
+    python: options.Python = None,
+    fit: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]PATTERN", help="Add a ridge regression of these columns."),
+    ] = None,
     table: Annotated[
         Path | None,
         Option(metavar="CSV", help="Score this file's columns, which --measure then names."),
@@ -70,25 +83,29 @@ def compare(
     divide_by: options.DivideBy = 1.0,
     kind: options.Kind = None,
 ) -> None:
-    """Compare measures on tasks, saved models or a table. By default, all but generated_gap."""
+    """Compare measures on tasks, saved models or a table. By default, all the quick ones."""
     from pgdl.cli import screen
     from pgdl.comparing.compare import compare_models, compare_table, compare_tasks
-    from pgdl.comparing.plans import plan_of
+    from pgdl.comparing.plans import BASELINE, plan_of
+    from pgdl.comparing.runs.entries import OtherRows
     from pgdl.comparing.runs.table import Asked
     from pgdl.contract.tasks import find_tasks
     from pgdl.entrant.entries import current_entry
     from pgdl.running.run import RunSettings
     from pgdl.support import kit
     from pgdl.support.cells import names_in
+    from pgdl_measures.registry import quick_measures
 
     of_models = data or test or build or preprocess or label or drop or kind or divide_by != 1
     if (gap or run) and not table:
         raise PgdlError("--gap and --run are for a --table. Other gaps are measured.")
-    is_mixed = sum(map(bool, (root or task, table, models))) > 1
+    is_mixed = (
+        sum(map(bool, (root or task or submission or predictions or python, table, models))) > 1
+    )
     if is_mixed or (of_models and not models) or ((hparams or loss) and not (table or models)):
         raise PgdlError(
-            "give ROOT with --measure, or --table with --gap and --hparams, or --models with "
-            "--data and --test."
+            "give ROOT with --measure, --submission or --predictions; or --table with --gap and "
+            "--hparams; or --models with --data and --test."
         )
     asked = Asked(gap or "gap", names_in(hparams), measure or [], baseline, by, loss, names_in(run))
     if table and repeats > 1:
@@ -97,10 +114,13 @@ def compare(
         raise PgdlError("--models needs --data and --test, since it measures the gaps.")
     settings = RunSettings(workers, timeout, scheduler, is_cached=not no_cache)
     if table:
-        outcome = compare_table(table, asked, out, settings)
+        outcome = compare_table(table, asked, fit or [], out, settings)
     else:
         entry = current_entry("winner", seed, plugin or [])
-        plan = plan_of(entry, asked.measures, baseline, repeats)
+        entry.expression()  # which loads its plugins
+        others = OtherRows.of(submission or [], predictions or [], python)
+        by_default = [BASELINE] if submission else [] if predictions else quick_measures()
+        plan = plan_of(entry, measure or by_default, baseline, repeats, fit or [], others.names())
         screen.warn("warning", *plan.notes())
         if models and data and test:
             from pgdl.measuring.inputs import Options
@@ -110,7 +130,7 @@ def compare(
                 outcome = compare_models(models, data, test, how, asked, plan, out, settings)
         else:
             tasks = find_tasks(root or kit.SAMPLE_DATA, task)
-            outcome = compare_tasks(tasks, plan, by, out, settings)
+            outcome = compare_tasks(tasks, plan, others, by, out, settings)
     _show(outcome.comparison, out)
     if outcome.has_failed:
         raise Exit(1)
@@ -183,8 +203,10 @@ def _show(comparison: "Comparison", out: Path) -> None:
         chance, best = screen.number(board.chance), screen.number(board.chance_of_best)
         levels = f"chance {chance}, and " * bool(chance) + f"chance_of_best {best}"
         screen.say(f"\n{', '.join(board.tasks)} ({levels} for {comparison.tried} tried)")
-        shown = ["measure", *(_ON_A_GRID if chance else _WITH_NO_GRID), "note"]
+        shown = ["measure", *(_ON_A_GRID if chance else _WITH_NO_GRID), "r2", "note"]
         screen.frame(board.rows[shown].dropna(axis=1, how="all"), ".2f")
+    for note in comparison.fit_notes():
+        screen.say(note)
     if comparison.summary.diff_low.notna().any():
         screen.say(
             f"diff_low and diff_high bound the lead over the baseline, {comparison.baseline}."

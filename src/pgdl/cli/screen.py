@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.table import Table
 
 from pgdl.support.notes import FOR_PROGRAMMERS, recording_warnings
@@ -34,11 +35,18 @@ def table(
 ) -> None:
     """`text` lists the columns that are set to the left; numbers go to the right."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    cells = [list(map(str, row)) for row in rows]
+    least_width = 0
     for position, column in enumerate(columns):
-        grid.add_column(column, justify="left" if position in text else "right", overflow="fold")
-    for row in rows:
-        grid.add_row(*map(str, row))
+        # A line may break between words, and never inside one.
+        words = " ".join([str(column), *(row[position] for row in cells)]).split()
+        width = max(map(cell_len, words), default=0)
+        grid.add_column(column, justify="left" if position in text else "right", min_width=width)
+        least_width += width + 3
+    for row in cells:
+        grid.add_row(*row)
     console = plain_console()
+    console.width = max(console.width, least_width + 20)
     for line in console.render_lines(grid, pad=False):
         console.print("".join(segment.text for segment in line).rstrip())
 

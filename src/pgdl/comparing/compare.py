@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pgdl.comparing.plans import Plan
 from pgdl.comparing.report.outputs import results_folder, write_comparison
+from pgdl.comparing.runs.entries import OtherRows
 from pgdl.comparing.runs.exports import read_studies
 from pgdl.comparing.runs.table import Asked
 from pgdl.comparing.runs.tasks import studies_of_tasks
@@ -23,13 +24,33 @@ class Outcome(NamedTuple):
 
 
 def compare_tasks(
-    tasks: Sequence[Task], plan: Plan, by: str | None, out: Path, settings: RunSettings
+    tasks: Sequence[Task],
+    plan: Plan,
+    others: OtherRows,
+    by: str | None,
+    out: Path,
+    settings: RunSettings,
 ) -> Outcome:
-    inputs = [*files_used_by(*plan.entry.plugins), *(task.folder for task in tasks)]
+    inputs = [
+        *files_used_by(*plan.entry.plugins),
+        *others.files(),
+        *(task.folder for task in tasks),
+    ]
     with results_folder(out, inputs) as results, settings.execution(out) as execution:
-        studies, has_failed = studies_of_tasks(tasks, plan, execution, by)
+        submissions = others.copied(execution, out)
+        studies, has_failed = studies_of_tasks(tasks, plan, execution, by, submissions)
+        by_name = {task.name: task for task in tasks}
+        for study in studies:
+            has_failed |= others.add_predictions(study, by_name[study.task])
         comparison = plan.comparison(studies)
-        facts = {"tasks": [task.name for task in tasks], "timeout": settings.timeout, "by": by}
+        facts = {
+            "tasks": list(by_name),
+            "timeout": settings.timeout,
+            "by": by,
+            "submissions": [f"{own.name} (sha256 {own.digest[:16]})" for own in submissions]
+            or None,
+            "predictions": list(others.predictions) or None,
+        }
         write_comparison(comparison, results, plan.facts() | facts, execution)
     return Outcome(comparison, has_failed)
 
@@ -76,7 +97,9 @@ def compare_models(
     return Outcome(comparison, has_failed)
 
 
-def compare_table(path: Path, asked: Asked, out: Path, settings: RunSettings) -> Outcome:
+def compare_table(
+    path: Path, asked: Asked, fits: Sequence[str], out: Path, settings: RunSettings
+) -> Outcome:
     studies, names, baseline, sweeps = read_studies(path, asked)
     with results_folder(out, [path]) as results, settings.execution(out) as execution:
         progress = execution.progress
@@ -84,13 +107,14 @@ def compare_table(path: Path, asked: Asked, out: Path, settings: RunSettings) ->
         if (runs := sum(len(study.models) for study in studies)) >= MANY_RUNS:
             progress.say("note", [f"scoring {len(names)} measures on {runs:,} runs."])
         with progress.bar("scoring", sum(1 + len(study.values) for study in studies)) as advance:
-            comparison = Comparison(studies, names, baseline, sweeps, advance)
+            comparison = Comparison(studies, names, baseline, sweeps, advance, fits)
         facts = {
             "table": path.name,
             "gap": asked.gap,
             "hparams": list(dict.fromkeys(name for study in studies for name in study.hparams)),
             "by": studies[0].by or None,
             "columns": names,
+            "fit": list(fits) or None,
             "baseline": baseline or None,
             "seed": 0,  # of the draws behind the intervals and the chance level
         }

@@ -1,6 +1,6 @@
 """Several measures' values on one task, ready to be compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 
 from pgdl.contract.cmi import Grid, codes_of, level_of
 from pgdl.contract.errors import PgdlError, listing
+from pgdl.measuring.names import Column, columns_of
 from pgdl.running.result import Result
 
 ACCURACIES = ("train_accuracy", "test_accuracy")
@@ -41,6 +42,7 @@ class Study:
     by: str = ""  # the column whose groups are also scored apart
     # For each measure, (seeds, models), with NaN where a model has no value.
     values: dict[str, np.ndarray] = field(default_factory=dict)
+    columns: dict[str, list[str]] = field(default_factory=dict)  # that each measure gave
     reasons: dict[str, str] = field(default_factory=dict)  # why a measure has no score here
     accuracies: dict[str, np.ndarray] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
@@ -67,15 +69,23 @@ class Study:
             self.why_no_grid = NO_GRID.format("two settings") if is_sparse else str(error)
         return self
 
-    def add(self, name: str, seeds: Sequence[Mapping[str, Result]]) -> None:
-        """A measure's outcome on each model, for each seed."""
-        cells = [(model, each[model]) for each in seeds for model in self.models]
-        self.values[name] = np.array([c.value for _, c in cells], float).reshape(len(seeds), -1)
-        self.seconds[name] = sum(each.seconds for _, each in cells) / len(seeds)
-        if blank := {model: each.reason() for model, each in cells if each.error}:
-            reason = next(iter(blank.values())).splitlines()[-1].removeprefix(f"{name} ")
-            is_all = len(blank) == len(self.models)
-            self.reasons[name] = reason if is_all else f"{listing([*blank])}: {reason}"
+    def add(self, name: str, results: Column) -> None:
+        """Add a measure's results, which may make several columns."""
+        columns = columns_of(name, results)
+        self.columns[name] = list(columns)
+        for column, seeds in columns.items():
+            cells = [(model, seed[model]) for seed in seeds for model in self.models]
+            values = np.array([result.value for _, result in cells], float)
+            self.values[column] = values.reshape(len(seeds), -1)
+            self.seconds[column] = sum(result.seconds for _, result in cells) / len(seeds)
+            if blank := {model: str(result.error) for model, result in cells if result.error}:
+                reason = next(iter(blank.values())).splitlines()[-1].removeprefix(f"{name} ")
+                is_all = len(blank) == len(self.models)
+                self.reasons[column] = reason if is_all else f"{listing([*blank])}: {reason}"
+
+    def add_blank(self, name: str, reason: str) -> None:
+        self.values[name] = np.full((1, len(self.models)), np.nan)
+        self.reasons[name] = reason
 
     def add_samples(self, generators: Sequence[Result]) -> None:
         self.samples = next((each.value.pictures for each in generators if each.value), None)

@@ -36,6 +36,10 @@ class Sequential(tf.keras.Sequential):
         return super().__call__(x, *args, **kwargs)
 
 
+# A saved file then names Keras's own class, and opens where this one is not installed.
+Sequential.__module__ = tf.keras.Sequential.__module__
+
+
 def load_model(folder: Path) -> Any:
     """The trained model, with `initial_weights` if the folder has them."""
     model = build_model(read_json(folder / "config.json"), str(folder / "config.json"))
@@ -138,7 +142,7 @@ def _remembering(base: type) -> type:
         vars(self)["_last_seen_input"] = x
         return base.__call__(self, x, *args, **kwargs)
 
-    return type(base.__name__, (base,), {"__call__": __call__})
+    return type(base.__name__, (base,), {"__call__": __call__, "__module__": base.__module__})
 
 
 def _whole(value: Any) -> Any:

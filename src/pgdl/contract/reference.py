@@ -18,6 +18,7 @@ class Reference(NamedTuple):
     hparams: Dict[str, List[Any]]
     train_accuracy: np.ndarray
     test_accuracy: np.ndarray
+    losses: Dict[str, np.ndarray]  # train_loss and test_loss, where every model has them
 
     def gaps(self) -> np.ndarray:
         return np.asarray(self.train_accuracy - self.test_accuracy)
@@ -76,7 +77,12 @@ def read_reference(path: Path) -> Reference:
     hparams = {name: [each[name] for each in settings] for name in settings[0]}
     # Rounded, so that 73.3 gives the very float that 0.733 does, and ties stay the same.
     table = np.round(table / 100, 15) if is_percent.any() else table
-    return Reference(path, models, hparams, table[:, 0], table[:, 1])
+    losses = {
+        name: np.array([finite(entries[model]["metrics"].get(name)) for model in models], float)
+        for name in ("train_loss", "test_loss")
+    }
+    known = {name: values for name, values in losses.items() if np.isfinite(values).all()}
+    return Reference(path, models, hparams, table[:, 0], table[:, 1], known)
 
 
 def _field(entry: Any, key: str, where: str) -> Any:

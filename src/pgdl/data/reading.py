@@ -18,7 +18,13 @@ from pgdl.data.images import ImageFiles
 from pgdl.data.labels import labels_of
 from pgdl.data.sources.batches import WEIGHTS_IGNORED, split
 from pgdl.data.sources.files import is_csv, is_task, read_arrays, read_csv
-from pgdl.data.sources.loaders import examples_from_loader, inputs_of, is_loader, whole
+from pgdl.data.sources.loaders import (
+    examples_from_loader,
+    examples_of_task,
+    inputs_of,
+    is_loader,
+    whole,
+)
 from pgdl.data.sources.tokens import text_examples, tokens_of
 from pgdl.data.streams import Stream
 from pgdl.support.cells import find_column, name_key
@@ -85,12 +91,18 @@ def _read(data: Any, how: Reading, where: str) -> Dataset:
         if isinstance(x, Mapping):
             return Stream(text_examples(tokens_of(x), y), how.seed)
     else:
-        return _stream(data, how.seed)
+        return _stream(data, how)
     labels = labels_of(y, where) if how.is_labelled else None
     return in_memory(_without(x, how.drop), labels, where, how.awaits_preprocess)
 
 
-def _stream(data: Any, seed: int) -> Stream:
+def _stream(data: Any, how: Reading) -> Stream:
+    seed = how.seed
+    if getattr(data, "is_in_contest_order", False):  # a task's TensorDataset
+        examples = examples_from_loader if how.awaits_preprocess else examples_of_task
+        stream = Stream(examples(data), seed)
+        stream.is_from_task = True
+        return stream
     if hasattr(data, "element_spec") or isinstance(data, Path):
         import_quietly()
         from pgdl.data.sources.tf_datasets import comes_from_task, examples_from

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pgdl.contract.errors import PgdlError
 from pgdl.contract.submission import require_submission
+from pgdl.entrant.syntax import required_modules
 from pgdl.running.code import with_needs
 from pgdl.support import kit
 from pgdl.support.archives import content_of, members_of, unpack
@@ -34,6 +35,29 @@ class EntryFiles(NamedTuple):
             if name not in ("config.json", "metadata")
         )
 
+    def imports(self) -> set[str]:
+        """Return the top-level packages that its own files need."""
+        own = [
+            file
+            for name, file in self.files.items()
+            if not name.startswith("pgdl_measures/") and name.endswith(".py")
+        ]
+        modules = {name for file in own for name in required_modules(content_of(file))}
+        calls = self.entry.expression().calls if self.entry else ()
+        modules |= {"torch" for measure, _ in calls if measure.framework == "torch"}
+        return {name.split(".")[0] for name in modules}
+
+    def standing_alone(self) -> dict[str, Path | bytes]:
+        """Return its files, with the kit's measures if it imports them."""
+        files = dict(self.files)
+        sources = [content_of(file) for name, file in files.items() if name.endswith(".py")]
+        packages = {name.split(".")[0] for source in sources for name in imported_modules(source)}
+        if "pgdl_measures" in packages and "pgdl_measures/__init__.py" not in files:
+            # A contest's models are Keras's.
+            unused = [] if "torch" in self.imports() else [kit.MEASURES_PACKAGE / "backends/torch"]
+            files.update(members_of(kit.MEASURES_PACKAGE, "pgdl_measures/", skip=tuple(unused)))
+        return files
+
     def inputs(self) -> list[Path]:
         """The user's files, and the zip that they came in."""
         return [
@@ -57,7 +81,7 @@ def choose(
                 "--submission runs an entry as it is, so --measure, --seed and --plugin "
                 "do not apply. Give one or the other."
             )
-        return _given(submission, scratch, skip)
+        return given_entry(submission, scratch, skip)
     program = Path("complexity.py")
     if program.is_file() and not _dispatches(program) and measure is None:
         if overrides:
@@ -116,7 +140,7 @@ def named_entry(measure: str | None, seed: int | None, plugins: Sequence[Path]) 
     return entry._replace(plugins=named)
 
 
-def _given(path: Path, scratch: Path, skip: tuple[Path, ...]) -> EntryFiles:
+def given_entry(path: Path, scratch: Path, skip: tuple[Path, ...]) -> EntryFiles:
     folder = path.resolve()
     if path.is_file():
         folder = scratch

@@ -5,30 +5,39 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
 
-from pgdl.contract.errors import PgdlError
+from pgdl.contract.errors import PgdlError, listing
 from pgdl.contract.files import replacing
 from pgdl.contract.tasks import find_tasks
 from pgdl.entrant.entries import EntryFiles
 from pgdl.entrant.programs import alone, program_files
 from pgdl.support import kit
-from pgdl.support.archives import content_of, members_of, unpack, write_folder, write_zip
-from pgdl_measures.plugins import imported_modules
+from pgdl.support.archives import content_of, unpack, write_folder, write_zip
 
 PROOF_TASK = "fashion_vgg"
+# What a bundle's default image is known to have, by the names that are imported.
+IN_IMAGE = ("tensorflow", "keras", "numpy", "scipy", "sklearn", "pandas", "h5py", "joblib")
+
+
+def require_packages(submission: EntryFiles, also_there: Sequence[str]) -> None:
+    """Refuse an entry that imports a package which the platform's image may lack."""
+    own = {part.removesuffix(".py") for name in submission.files for part in name.split("/")}
+    known = {*sys.stdlib_module_names, *IN_IMAGE, *also_there, *own, "pgdl_measures"}
+    if missing := sorted(submission.imports() - known):
+        flags = " ".join(f"--has {name}" for name in missing)
+        raise PgdlError(
+            f"the entry imports {listing(missing)}, which the platform's default image lacks, so "
+            f"it would fail there. If your contest's image has that, add {flags}"
+        )
 
 
 def zip_members(submission: EntryFiles) -> dict[str, Path | bytes]:
     """The entry's files, with the kit's measures if it imports them."""
-    files = dict(submission.files)
-    sources = [content_of(content) for name, content in files.items() if name.endswith(".py")]
-    packages = {name.split(".")[0] for source in sources for name in imported_modules(source)}
-    if "pgdl_measures" in packages and "pgdl_measures/__init__.py" not in files:
-        torch = kit.MEASURES_PACKAGE / "backends" / "torch"  # a contest's models are Keras's
-        files.update(members_of(kit.MEASURES_PACKAGE, "pgdl_measures/", skip=(torch,)))
+    files = submission.standing_alone()
     if problem := metadata_problem(content_of(files["metadata"])):
         raise PgdlError(f"{files['metadata']!s}: {problem}")
     return files

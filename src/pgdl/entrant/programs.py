@@ -30,11 +30,7 @@ sys.meta_path.insert(0, HideKit)
 
 def program_files(program: str) -> dict[str, Path]:
     """The program's folder, with the one package of the workbench that it imports."""
-    return {
-        **members_of(kit.ROOT / program),
-        "pgdl/__init__.py": kit.PACKAGE / "__init__.py",
-        **members_of(kit.PACKAGE / "contract", "pgdl/contract/"),
-    }
+    return {**members_of(kit.ROOT / program), **kit.contract_files()}
 
 
 def alone(root: Path) -> dict[str, str]:

@@ -17,6 +17,7 @@ from pgdl.running.result import Result
 from pgdl.running.run import RunSettings
 from pgdl.support.outputs import results_in, write_run
 from pgdl.support.sheets import write_csv
+from pgdl_measures.expression import one_number
 
 RESULT_COLUMNS = ["task", "model", "measure", "value", "seconds", "error"]
 
@@ -39,10 +40,12 @@ def score_entry(
     settings: RunSettings,
     limit: int | None = None,
     budget: float | None = None,
+    python: str | None = None,
 ) -> list[ScoredTask]:
     """Measure every model, and write the results. With a `limit` on the models, nothing is scored.
 
-    A `budget` is the seconds for each model, pooled over a task.
+    A `budget` is the seconds for each model, pooled over a task. `python` is that of another
+    environment, in which the entry then runs.
     """
     names = [*(f"{task.name}.predict" for task in tasks), *SCORE_FILES, "results.csv", "run.json"]
     inputs = [*entry.inputs(), *(task.folder for task in tasks)]
@@ -54,10 +57,15 @@ def score_entry(
         config = entry.entry
         seed = config.seed if config else 0
         measure = config.expression().text if config else None
-        submission = Submission(entry.name, entry.files, execution.code_folder)
+        submission = Submission(
+            entry.name,
+            entry.standing_alone() if python else entry.files,
+            execution.code_folder,
+            python,
+        )
         jobs_for: JobsFor = submission.jobs
         what = entry.name
-        if config and measure and entry.is_standard():
+        if config and measure and entry.is_standard() and not python:
             plugins = Plugins(config.plugins, execution.code_folder)
             jobs_for = partial(measure_jobs, texts=[measure], plugins=plugins, checked_with=seed)
             what = measure
@@ -66,6 +74,7 @@ def score_entry(
         scored = []
         for checked in [check_files(task, execution, limit) for task in tasks]:
             measured = measure_task(checked, jobs_for, [seed], execution, budget)
+            _require_numbers(what, measured.results[seed, what])
             report_failures(measured, execution, needs_values=True)
             scored.append(ScoredTask(checked, column_of(measured, seed, what), measured.seconds()))
 
@@ -84,6 +93,11 @@ def score_entry(
         scores = [_score(task, results.folder, out) for task in tasks]
         write_scores(results.folder, scores)
     return [task._replace(score=score) for task, score in zip(scored, scores, strict=True)]
+
+
+def _require_numbers(text: str, results: dict[str, Result]) -> None:
+    for result in results.values():
+        one_number(text, result.value)
 
 
 def _write_values(folder: Path, scored: list[ScoredTask], label: str) -> None:

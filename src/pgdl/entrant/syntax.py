@@ -1,9 +1,10 @@
-"""The oldest Python that can read an entry's files."""
+"""What an entry's files need of a platform: a version of Python, and packages."""
 
 import ast
 import re
 import sys
 import warnings
+from collections.abc import Iterator
 
 from pgdl.contract.errors import PgdlError
 from pgdl.support.archives import Members, content_of
@@ -26,6 +27,34 @@ def needed_python(files: Members, platform: str) -> str:
     if needs[name] == OLDEST:
         return f"its syntax needs Python 3.{OLDEST}, which even the 2020 platform had"
     return f"the syntax of {name} needs Python 3.{needs[name]}; the 2020 platform had 3.{OLDEST}"
+
+
+def required_modules(source: bytes) -> set[str]:
+    """Return the modules that a file imports, other than in a `try` or for type checking alone."""
+
+    def within(node: ast.AST) -> Iterator[str]:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module
+        elif not _is_optional(node):
+            for child in ast.iter_child_nodes(node):
+                yield from within(child)
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return set(within(ast.parse(source)))
+    except (SyntaxError, ValueError):  # which `needed_python` reports
+        return set()
+
+
+def _is_optional(node: ast.AST) -> bool:
+    if isinstance(node, ast.Try):
+        caught = " ".join(ast.unparse(h.type) if h.type else "Exception" for h in node.handlers)
+        return bool(re.search(r"\b(ImportError|ModuleNotFoundError|Exception)\b", caught))
+    return isinstance(node, ast.If) and bool(
+        re.search("TYPE_CHECKING|__main__", ast.unparse(node.test))
+    )
 
 
 def _minor(name: str, source: bytes) -> int:

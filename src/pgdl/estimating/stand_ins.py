@@ -20,7 +20,7 @@ from pgdl.models.model import Model
 from pgdl_measures import NotApplicable, Probe
 from pgdl_measures.estimation.edges import edge_model
 from pgdl_measures.estimation.kernel_learner import best_learner
-from pgdl_measures.estimation.stand_ins import shifts
+from pgdl_measures.estimation.stand_ins import Alignment, shifts
 from pgdl_measures.estimation.trial import PARENTS, Trial, by_class, judged_by
 from pgdl_measures.families.estimated_gap import Accuracies, accuracies_on, gap_from, trial_of
 from pgdl_measures.perturbations import Lazy
@@ -160,8 +160,8 @@ def _reads_prose(data: Dataset, guess: Callable[[Any], np.ndarray], seed: int) -
 def _require_classes_kept(probe: Probe, trial: Trial, accuracies: Accuracies) -> None:
     """Raise CannotTell if mixup spoils these images in a way that the estimate cannot allow for.
 
-    It allows for what the reference model loses on pixels. Where a model of edges has under half
-    of that one's error, it must clearly lose no more.
+    It allows for what the reference model loses on pixels. That is too little if the pixels
+    mislead, or if a model of edges with under half of its error loses more.
     """
     model = edge_model(probe)
     inputs, labels = trial.generations[0]
@@ -173,7 +173,7 @@ def _require_classes_kept(probe: Probe, trial: Trial, accuracies: Accuracies) ->
     on_pixels = accuracies.learner_left_out or 0
     allowed_for = max(on_pixels - (accuracies.learner_stand_ins or 0), 0)
     is_stronger = model.hits_left_out.mean() - on_pixels > (1 - on_pixels) / 2
-    if is_stronger and drop > allowed_for - Z * noise:
+    if model.alignment is Alignment.NONE or (is_stronger and drop > allowed_for + Z * noise):
         raise CannotTell(
             "the synthetic images, which are mixups of two of one class, often show no class at "
             "all, so the accuracy on them is too low."

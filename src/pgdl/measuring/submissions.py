@@ -2,40 +2,57 @@
 
 import contextlib
 import functools
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pgdl.contract.errors import is_for_users
 from pgdl.contract.submission import load_submission, measure_model
+from pgdl.measuring.other_python import OtherPython
 from pgdl.measuring.subjects import CHECK
 from pgdl.measuring.task_models import LoadedModel, TaskModel
 from pgdl.running.code import Outside, Sources
 from pgdl.running.jobs import Job
 from pgdl.support.archives import Members
 
+OF_2020 = (
+    "If the entry was written for the libraries of 2020 (TensorFlow 2.2 and Keras 2), run "
+    "`make env-2020` and add --python .venv-2020/bin/python."
+)
+
 
 class Submission:
     """A run's copy of an entry."""
 
-    def __init__(self, name: str, files: Members, home: Path) -> None:
+    def __init__(self, name: str, files: Members, home: Path, python: str | None = None) -> None:
         self.name = name
         sources = Sources(files)
         self.digest = sources.digest
-        self._folder = sources.copy_into(home, Path(name).name)
-        self._key = Outside.of(sorted(self._folder.glob("*.py"))).key(self.digest)
+        self._folder = sources.copy_into(home, re.sub(r"[^\w.-]|^\.", "_", name))
+        self._python = OtherPython.at(python, home) if python else None
+        libraries = self._python.libraries if self._python else ""
+        self._key = Outside.of(sorted(self._folder.glob("*.py"))).key(self.digest + libraries)
 
     def jobs(self, models: Sequence[TaskModel]) -> list[Job]:
-        function = functools.partial(_value, self._folder)
+        function = functools.partial(_value, self._folder, self._python)
         return [
             model.job(self.name, function, self._key, [(model.name, model.seed, CHECK)])
             for model in models
         ]
 
 
-def _value(entry: Path, model: LoadedModel, _check: None) -> float:
-    with _own_modules(entry):
-        return measure_model(_load_once(entry), model.folder, model.dataset)
+def _value(entry: Path, python: OtherPython | None, model: LoadedModel, _check: None) -> Any:
+    if python:
+        return python.value(entry, model.folder)
+    try:
+        with _own_modules(entry):
+            return measure_model(_load_once(entry), model.folder, model.dataset)
+    except Exception as error:
+        if not (is_for_users(error) or (entry / "config.json").exists()):
+            error.add_note(OF_2020)
+        raise
 
 
 _load_once = functools.cache(load_submission)

@@ -90,6 +90,14 @@ def warnings_for(results: Mapping[Any, Result]) -> Iterator[str]:
         yield text if len(names) == len(results) > 1 else f"{listing(names)}: {text}"
 
 
+def failure_from(report: str) -> Failure:
+    """Return the failure that a traceback from another process describes."""
+    details = _COPIED_CODE.sub("", report).strip()
+    failure = Failure(details.splitlines()[-1])
+    failure.details = details
+    return failure
+
+
 def _as_note(error: BaseException) -> Warning:
     text = str(error) if is_for_users(error) else f"{type(error).__name__}: {error}"
     note: Warning

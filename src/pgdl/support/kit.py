@@ -26,3 +26,9 @@ def versions() -> dict[str, str]:
         with contextlib.suppress(metadata.PackageNotFoundError):
             installed[name] = metadata.version(name)
     return installed
+
+
+def contract_files() -> dict[str, Path]:
+    """Return the part of the kit that runs where it is not installed, by the files' names there."""
+    files = [PACKAGE / "__init__.py", *sorted((PACKAGE / "contract").glob("*.py"))]
+    return {file.relative_to(PACKAGE.parent).as_posix(): file for file in files}

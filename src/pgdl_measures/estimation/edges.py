@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..perturbations import same_class_pairs
+from ..perturbations import Lazy, same_class_pairs
 from ..probe import Probe
 from .kernel_learner import CHOSEN_ON, SIGNAL, KernelLearner
+from .stand_ins import Alignment
 
 CELLS, ORIENTATIONS = 7, 8
 LONGEST_SIDE = 64  # larger images are averaged down to about this
@@ -16,10 +17,23 @@ class EdgeModel:
     """Kernel ridge regression on histograms of edges, which reads shapes that pixels do not."""
 
     def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        regression = KernelLearner(edge_histograms(x), y)
-        self._regression = regression
-        self.hits_left_out = regression.guesses_left_out() == y
+        self._regression = KernelLearner(edge_histograms(x), y)
+        self.hits_left_out = self._regression.guesses_left_out() == y
+        # Where colour decides the distance between images, pixels say little of their shapes.
+        chance = np.bincount(y).max() / len(y)
+        on_pixels = KernelLearner(x, y).guesses_left_out() == y
+        is_far_ahead = self.hits_left_out.mean() - chance > 2 * (on_pixels.mean() - chance)
+        if is_far_ahead and _is_significant(1.0 * self.hits_left_out - on_pixels):
+            self.alignment = Alignment.NONE
+        elif self._is_harmed_by_mirrors(x, y):
+            self.alignment = Alignment.SHIFT
+        else:
+            self.alignment = Alignment.SHIFT_AND_MIRROR
 
+    def predictions(self, images: Any) -> np.ndarray:
+        return self._regression.guesses(edge_histograms(images))
+
+    def _is_harmed_by_mirrors(self, x: np.ndarray, y: np.ndarray) -> bool:
         # Only images that alignment would mirror matter: shoes that all face left never are.
         own, classmates = same_class_pairs(y, np.random.RandomState(0), len(y)).T
         is_mirrored = [
@@ -27,14 +41,15 @@ class EdgeModel:
             for i, j in zip(own, classmates)
         ]
         rows = own[is_mirrored]
-        self.may_mirror = True
-        if len(rows):
-            mirrored = edge_histograms(x[:, :, ::-1])[rows]
-            drops = 1.0 * self.hits_left_out[rows] - (regression.guesses(mirrored, rows) == y[rows])
-            self.may_mirror = bool(drops.mean() * np.sqrt(len(rows)) <= SIGNAL * drops.std())
+        if not len(rows):
+            return False
+        mirrored = Lazy((len(rows),), lambda at: x[rows[at], :, ::-1])
+        hits = self._regression.guesses(edge_histograms(mirrored), without=rows) == y[rows]
+        return _is_significant(1.0 * self.hits_left_out[rows] - hits)
 
-    def predictions(self, images: Any) -> np.ndarray:
-        return self._regression.guesses(edge_histograms(images))
+
+def _is_significant(gains: np.ndarray) -> bool:
+    return bool(gains.mean() * np.sqrt(len(gains)) > SIGNAL * gains.std())
 
 
 def edge_model(probe: Probe) -> EdgeModel:
@@ -42,9 +57,9 @@ def edge_model(probe: Probe) -> EdgeModel:
     return probe.share("edge model", lambda: EdgeModel(*probe.sample(CHOSEN_ON)))
 
 
-def may_mirror(probe: Probe) -> bool:
-    """Return whether the inputs are images that keep their class in a mirror, as digits do not."""
-    return len(probe.input_shape) == 3 and edge_model(probe).may_mirror
+def alignment_for(probe: Probe) -> Alignment:
+    """Return how the training images may be moved, and still keep their class."""
+    return edge_model(probe).alignment if len(probe.input_shape) == 3 else Alignment.NONE
 
 
 def edge_histograms(images: Any) -> np.ndarray:

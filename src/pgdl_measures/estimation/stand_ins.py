@@ -1,5 +1,6 @@
 """Stand-ins for fresh examples: made from training examples, but not as a model remembers them."""
 
+import enum
 import itertools
 from typing import Any, Dict, NamedTuple, Tuple
 
@@ -14,16 +15,25 @@ POOL, MOST_COPIES = 4000, 8
 _CACHE_FLOATS = 2**17
 
 
+class Alignment(enum.Enum):
+    """How an image is moved toward a classmate before it is mixed."""
+
+    NONE = enum.auto()
+    SHIFT = enum.auto()
+    SHIFT_AND_MIRROR = enum.auto()
+
+
 def blended(
-    x: np.ndarray, y: np.ndarray, rng: Rng, count: int, may_mirror: bool
+    x: np.ndarray, y: np.ndarray, rng: Rng, count: int, alignment: Alignment
 ) -> Tuple[Any, np.ndarray]:
     """Inputs with each class's mean and covariance that are no training example, and labels."""
-    pairs, versions = same_class_pairs(y, rng, count), x[None]
-    if x.ndim == 4:  # a small training set is re-posed several times over
+    pairs = same_class_pairs(y, rng, count)
+    versions = x[None]
+    if alignment is not Alignment.NONE:  # a small training set is aligned several times over
         room = min(POOL // len(x), MAX_SAMPLE_BYTES // x.nbytes, MOST_COPIES)
         versions = np.empty((max(room, 1), *x.shape), np.float32)
         for version in versions:
-            _align_all(x, y, rng, may_mirror, version)
+            _align_all(x, y, rng, alignment is Alignment.SHIFT_AND_MIRROR, version)
         pairs = np.tile(pairs, (len(versions), 1))[:count]
     chosen = rng.randint(len(versions), size=pairs.shape)
     classes, members = np.unique(y, return_inverse=True)

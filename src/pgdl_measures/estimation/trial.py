@@ -7,7 +7,7 @@ import numpy as np
 from ..examples import most_examples
 from ..perturbations import Lazy, Rng
 from .kernel_learner import KernelLearner, best_learner
-from .stand_ins import Crossing, blended
+from .stand_ins import Alignment, Crossing, blended
 
 SAMPLES, PARENTS = 7000, 2000
 NEIGHBOURS, NEAR_SHARE = 10, 0.1  # a donor is among so many of the nearest, or that share if more
@@ -57,11 +57,11 @@ def too_few(y: np.ndarray, examples: int = 0) -> str:
     return f"{count} examples of {classes} classes are too few to make synthetic examples from."
 
 
-def image_trial(x: np.ndarray, y: np.ndarray, rng: Rng, count: int, may_mirror: bool) -> Trial:
+def image_trial(x: np.ndarray, y: np.ndarray, rng: Rng, count: int, alignment: Alignment) -> Trial:
     learner, half, classes = KernelLearner(x, y), _half(x[0].size, count), np.unique(y)
-    first = Generation(*blended(x, y, rng, count, may_mirror))
+    first = Generation(*blended(x, y, rng, count, alignment))
     start = _start(first.inputs, half)
-    second = Generation(*blended(start, first.labels[:half], rng, half, may_mirror))
+    second = Generation(*blended(start, first.labels[:half], rng, half, alignment))
     known = by_class(learner.guesses_left_out(), y, classes)
     on_stand_ins = by_class(learner.guesses(start), first.labels[:half], classes)
     return Trial(y, [first, second], (known, on_stand_ins, known))

@@ -4,7 +4,7 @@ from typing import Any, Tuple
 
 import numpy as np
 
-from ..estimation.edges import may_mirror
+from ..estimation.edges import alignment_for
 from ..estimation.stand_ins import POOL, blended
 from ..probe import Probe
 from ..registry import measure
@@ -24,4 +24,4 @@ def challenger(probe: Probe, *, samples: int = 7000) -> float:
 
 
 def stand_ins(probe: Probe, count: int) -> Tuple[Any, np.ndarray]:
-    return blended(*probe.sample(POOL), probe.rng("challenger"), count, may_mirror(probe))
+    return blended(*probe.sample(POOL), probe.rng("challenger"), count, alignment_for(probe))

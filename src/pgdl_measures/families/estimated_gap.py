@@ -6,7 +6,7 @@ import numpy as np
 
 from ..backends.outputs import TINY
 from ..errors import NotApplicable
-from ..estimation.edges import may_mirror
+from ..estimation.edges import alignment_for
 from ..estimation.stand_ins import crossed
 from ..estimation.trial import PARENTS, SAMPLES, TOKENIZED, Trial, by_class, flat_trial, image_trial
 from ..probe import Probe
@@ -75,7 +75,7 @@ def trial_of(probe: Probe, samples: int = SAMPLES) -> Trial:
         (x, y), rng = probe.sample(PARENTS), probe.rng("estimated_gap")
         if x.ndim == 4:
             probe.require_continuous()
-            return image_trial(x, y, rng, samples, may_mirror(probe))
+            return image_trial(x, y, rng, samples, alignment_for(probe))
         return flat_trial(x, y, rng, samples, crossed)
 
     return probe.share(("trial", samples), make)

@@ -109,6 +109,6 @@ def _summarise(values: np.ndarray, summary: str) -> float:
     if summary == "mean":
         return float(values.mean())
     low, median, high = np.percentile(values, [25, 50, 75])
-    reach = 1.5 * (high - low)
-    fences = max(low - reach, values.min()), min(high + reach, values.max())
+    whisker = 1.5 * (high - low)
+    fences = max(low - whisker, values.min()), min(high + whisker, values.max())
     return float(np.mean([low, median, high, *fences]))

@@ -3,6 +3,7 @@ import pytest
 from helpers import SIGN_NET, SPLIT, SPLIT_NET, dataset, dense_net, value
 
 from pgdl_measures import Probe
+from pgdl_measures.estimation.edges import EdgeModel
 from pgdl_measures.estimation.stand_ins import aligned
 from pgdl_measures.families.challenger import stand_ins
 
@@ -61,3 +62,35 @@ def test_stand_ins_are_made_of_reposed_images():
     inputs, _ = stand_ins(Probe(model, dataset(dots(*[(4, 4)] * 6), [1] * 6)), 100)
     assert not inputs[:][:, 4, 4].any()
     assert inputs[:].max(axis=(1, 2, 3)).min() == pytest.approx(2**-0.5)
+
+
+def strokes(shapes, is_inverted=False):
+    """Noisy 16 x 16 pictures of some shapes, each at one of a few places."""
+    rng = np.random.RandomState(0)
+    y = np.arange(300) % len(shapes)
+    x = rng.rand(300, 16, 16, 1).astype(np.float32) / 10
+    for image, label, (row, column) in zip(x, y, rng.randint(2, 7, (300, 2)), strict=True):
+        image[row : row + 8, column : column + 8, 0] += shapes[label]
+    if is_inverted:
+        x = x * rng.choice([-1, 1], (300, 1, 1, 1)) + 3 * rng.randn(300, 1, 1, 1)
+    return np.float32(x), y
+
+
+SLASH = np.eye(8)
+BARS = [np.outer(np.ones(8), np.arange(8) // 2 == 1), np.outer(np.arange(8) // 2 == 1, np.ones(8))]
+
+
+@pytest.mark.parametrize(
+    ("shapes", "is_inverted", "expected"),
+    [
+        (
+            [SLASH + SLASH[::-1], np.pad(np.zeros((6, 6)), 1, constant_values=1)],
+            False,
+            "SHIFT_AND_MIRROR",
+        ),
+        ([SLASH, SLASH[::-1]], False, "SHIFT"),  # each is the other's mirror image
+        ([SLASH, SLASH[::-1], *BARS], True, "NONE"),
+    ],
+)
+def test_the_training_images_decide_how_they_are_aligned(shapes, is_inverted, expected):
+    assert EdgeModel(*strokes(shapes, is_inverted)).alignment.name == expected

@@ -27,6 +27,8 @@ BY_HEART = LOOSE._replace(training=1.0, stand_ins=0.9)
         (BY_HEART._replace(further_drop=0.04, examples=8000), 0.08),  # half as like the learner
         (BY_HEART._replace(learner_stand_ins=0.59), 0.05),  # twice as hard: 0.42 against 0.21
         (BY_HEART._replace(learner_stand_ins=0.85), 0.15),  # 5 points of memory survive
+        # At half of the reference model's accuracy on them, half of its 40 points count.
+        (BY_HEART._replace(stand_ins=0.3, learner_left_out=0.2, learner_stand_ins=0.6), 0.9),
         (LOOSE._replace(learner_stand_ins=0.85), 0.1),  # but only in a model that has some
     ],
 )

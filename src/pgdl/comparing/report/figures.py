@@ -1,6 +1,7 @@
 """The report's plots. Colours are Okabe and Ito's, and a shape or dash always goes with them."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,7 @@ from matplotlib.transforms import Bbox
 
 from pgdl.comparing.statistics.comparison import WRONG_WAY
 
-_LONGEST_NAME, _LEGEND_WIDTH = 32, 46  # characters
+_LINE_WIDTH, _LEGEND_WIDTH = 32, 46  # characters
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000")
 _MARKERS = "o^sDvP"
 _STYLE: Any = {
@@ -56,7 +57,7 @@ def rendered(plot: Callable[..., None], data: Any, size: tuple[float, float]) ->
 
 def leaderboard(ax: Axes, rows: pd.DataFrame, chance: float, chance_of_best: float) -> None:
     places, marks = np.arange(len(rows)), np.where(rows.note == WRONG_WAY, " (reversed)", "")
-    names = [name + mark for name, mark in zip(_shortened([*rows.measure]), marks, strict=True)]
+    names = [name + mark for name, mark in zip(rows.measure, marks, strict=True)]
     key = "kendall" if np.isnan(chance) else "cmi"
     ax.hlines(places, rows[f"{key}_low"], rows[f"{key}_high"], color="#7fb2d4", zorder=1)
     ax.scatter(rows[key], places, s=14, color=_COLOURS[0])
@@ -69,7 +70,7 @@ def leaderboard(ax: Axes, rows: pd.DataFrame, chance: float, chance_of_best: flo
     _legend(ax)
     ax.set(yticks=places, yticklabels=names, ylim=(len(rows) - 0.5, -0.5))
     ax.set_xlabel("Kendall's tau" if np.isnan(chance) else "score")
-    box, left = ax.get_position(), 0.05 + 0.013 * max(map(len, names))
+    box, left = ax.get_position(), min(0.05 + 0.013 * max(map(len, names)), 0.5)
     ax.set_position((left, box.y0, box.x1 - left, box.height))
 
 
@@ -77,7 +78,7 @@ def against_gap(
     ax: Axes, gaps: np.ndarray, values: np.ndarray, settings: list[str], measure: str, hparam: str
 ) -> None:
     _scatter(ax, gaps, values, settings)
-    measure, hparam = (_shortened([name])[0] for name in (measure, hparam))
+    measure = _wrapped(measure)
     if values.min() > 0 and values.max() > 100 * values.min():
         _log_axis(ax, "y")
     else:
@@ -97,9 +98,7 @@ def against_cost(ax: Axes, rows: pd.DataFrame, chance: float, names_all: bool) -
     ax.set(xlabel="seconds for one model", ylabel="score")
     _legend(ax)
     named, best, step = [], -np.inf, 0.06 * rows.cmi_high.max()
-    for seconds, score, name in sorted(
-        zip(cost, rows.cmi, _shortened([*rows.measure]), strict=True)
-    ):
+    for seconds, score, name in sorted(zip(cost, rows.cmi, rows.measure, strict=True)):
         if names_all or score > max(best + step, chance):
             named.append((best := score, seconds, name))
     _name_beside(ax, sorted(named))
@@ -126,7 +125,7 @@ def against_published(ax: Axes, rows: pd.DataFrame, correlation: float) -> None:
 def _name_beside(ax: Axes, points: list[tuple[float, float, str]]) -> None:
     """In a column at the right, each name as near its point's height as the others allow."""
     box, (low, high), line = ax.get_position(), ax.get_ylim(), 0.055
-    room = 0.04 + 0.0105 * max((len(name) for _, _, name in points), default=0)
+    room = min(0.04 + 0.0105 * max((len(name) for _, _, name in points), default=0), 0.4)
     ax.set_position((box.x0, box.y0, box.width - room, box.height))
     height = -line
     for place, (y, x, name) in enumerate(points):
@@ -170,7 +169,7 @@ def _scatter(ax: Axes, x: Any, y: Any, groups: list[str], size: float = 18) -> N
     for name, colour, marker in zip(names, _COLOURS, _MARKERS, strict=False):
         rows = np.equal(groups, name)
         ax.scatter(x[rows], y[rows], size, colour, marker=marker, label="level", **style)
-    _legend(ax, _shortened(names))
+    _legend(ax, list(map(_wrapped, names)))
 
 
 def _log_axis(ax: Axes, which: str) -> None:
@@ -191,11 +190,9 @@ def _legend(ax: Axes, names: list[str] | None = None) -> None:
     ax.set_position((box.x0, box.y0, box.width, box.height - 0.068 * more_rows))
 
 
-def _shortened(names: list[str]) -> list[str]:
-    """Long ones lose their middle, and any that then read alike are numbered."""
-    half = _LONGEST_NAME // 2
-    short = [f"{n[: half - 1]}…{n[-half:]}" if len(n) > _LONGEST_NAME else n for n in names]
-    return [f"{n} ({at + 1})" if short.count(n) > 1 else n for at, n in enumerate(short)]
+def _wrapped(name: str) -> str:
+    """Break a long name at its spaces alone. The page grows to hold what is left."""
+    return textwrap.fill(name, _LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def samples(ax: Axes, pictures: np.ndarray) -> None:

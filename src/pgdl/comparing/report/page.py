@@ -45,6 +45,7 @@ def write_report(
         baseline=comparison.baseline,
         tried=comparison.tried,
         reversals=comparison.reversals,
+        fit_notes=comparison.fit_notes(),
         cost=cost,
         few_measures=FEW_MEASURES,
         tasks=[_task(study, comparison, gallery) for study in comparison.studies],
@@ -69,12 +70,14 @@ def _task(study: Study, comparison: Comparison, gallery: Gallery) -> dict[str, A
     def draw(title: str, plot: str, *data: Any) -> str:
         return gallery.draw(f"{study.task} {title}", plot, *data)
 
+    measures = [_measure(study, row, comparison, draw) for row in ranked.itertuples()]
     return {
         "study": study,
+        "varied": [] if study.is_scattered or not measures else list(measures[0]["taus"]),
         "within": _within(comparison.within.get(study.task), list(ranked.measure)),
         "controls": list(study.hparams | study.controls),
         "chance": summary.chance.iloc[0],
-        "measures": [_measure(study, row, comparison, draw) for row in ranked.itertuples()],
+        "measures": measures,
         "blanks": list(summary.drop(scored.index).itertuples()),
         "pair_tables": [pairs[at : at + PAIRS_ACROSS] for at in range(0, len(pairs), PAIRS_ACROSS)],
         "margins": margins and draw("margins", "margin_distributions", margins),
@@ -113,6 +116,7 @@ def _measure(study: Study, row: Any, comparison: Comparison, draw: Any) -> dict[
     return {
         "row": row,
         "worst": worst,
+        "taus": taus,
         "plot": draw(
             row.measure, "against_gap", study.gaps, seeds[0], settings, row.measure, worst
         ),

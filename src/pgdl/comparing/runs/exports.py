@@ -16,6 +16,7 @@ from pgdl.comparing.statistics.sweeps import Sweeps
 from pgdl.comparing.study import ACCURACIES, LOSS, Study
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.contract.reference import MAX_MODELS
+from pgdl.measuring.names import split_name
 from pgdl.support.cells import folded
 from pgdl.support.sheets import unescaped
 
@@ -32,6 +33,7 @@ class TableStudies(NamedTuple):
 def read_studies(source: Any, asked: Asked, is_comparison: bool = True) -> TableStudies:
     """Return a study for each task of a table. A comparison needs settings and measures."""
     runs = read_runs(source, [asked.gap, *_sides(asked.gap), *asked.hparams, *asked.measures])
+    runs, asked = _renamed(runs, asked)
     gap = [runs.find(name) for name in ([asked.gap] if runs.has(asked.gap) else _sides(asked.gap))]
     runs, described = _with_settings(runs, asked.hparams)
     if is_comparison and not runs.hparams:
@@ -83,6 +85,19 @@ def read_studies(source: Any, asked: Asked, is_comparison: bool = True) -> Table
         study.kinds = {column: table.cells[column].map(str).tolist() for column in words}
         study.notes += _pooled_kinds(study)
     return TableStudies(studies, names, baseline, sweeps)
+
+
+def _renamed(runs: Runs, asked: Asked) -> tuple[Runs, Asked]:
+    """Rename the column of each measure that is given as NAME=COLUMN."""
+    measures = []
+    for text in asked.measures:
+        name, column = ("", text) if runs.has(text) else split_name(text)
+        if name and name in runs.cells:
+            raise PgdlError(f"{runs.path}: has a column {name!r} already. Choose another name.")
+        if name:
+            runs = replace(runs, cells=runs.cells.rename(columns={runs.find(column): name}))
+        measures.append(name or text)
+    return runs, asked._replace(measures=measures)
 
 
 def _with_settings(runs: Runs, patterns: Sequence[str]) -> tuple[Runs, list[str]]:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from pgdl.comparing.plans import Plan
-from pgdl.comparing.study import ACCURACIES, Portrait, Study
+from pgdl.comparing.study import ACCURACIES, LOSS, Portrait, Study
 from pgdl.contract.errors import PgdlError, suggestion
 from pgdl.contract.reference import read_reference
 from pgdl.contract.tasks import Task
 from pgdl.measuring.check import CheckedTask, check_files
 from pgdl.measuring.measures import measure_jobs
 from pgdl.measuring.subjects import CHECK
+from pgdl.measuring.submissions import Submission
 from pgdl.measuring.task_models import LoadedModel, TaskModel
 from pgdl.measuring.tasks import MeasuredTask, column_of, measure_task, report_failures
 from pgdl.running.cache import Key
@@ -25,7 +26,11 @@ PORTRAIT_CLASSES = 6
 
 
 def studies_of_tasks(
-    tasks: Sequence[Task], plan: Plan, execution: Execution, by: str | None = None
+    tasks: Sequence[Task],
+    plan: Plan,
+    execution: Execution,
+    by: str | None = None,
+    submissions: Sequence[Submission] = (),
 ) -> tuple[list[Study], bool]:
     """Return a study for each task that can be scored, and whether anything failed."""
     for task in tasks if by else ():
@@ -33,25 +38,33 @@ def studies_of_tasks(
             raise PgdlError(
                 f"--by: {task.name} has no setting {by!r}. {suggestion(str(by), known)}"
             )
+    if not plan.texts and not submissions:  # so no model is needed
+        return [_study_of_reference(task, by) for task in tasks], False
     plugins = Plugins(plan.entry.plugins, execution.code_folder)
     # All files are read first, so that their faults show before hours are spent.
     checked_tasks = [check_files(task, execution) for task in tasks]
     has_failed = any(checked.errors for checked in checked_tasks)
-    studies = []
-    for checked in (checked for checked in checked_tasks if not checked.errors):
-        study = study_of_reference(checked.task)
-        if by:
-            study.score_by(by)
+    studies = [
+        (_study_of_reference(checked.task, by), checked)
+        for checked in checked_tasks
+        if not checked.errors
+    ]
+    if not studies:
+        raise PgdlError("no task can be scored, for the reasons above.")
+    for study, checked in studies:
         measured = measure_plan(checked, plan, plugins, execution, study.extremes())
         _add_portraits(study, measured, plan.seeds[0], execution)
         has_failed |= report_failures(measured, execution)
         for name, text in plan.texts.items():
             study.add(name, [column_of(measured, seed, text) for seed in plan.seeds])
         study.add_samples(measured.generators)
-        studies.append(study)
-    if not studies:
-        raise PgdlError("no task can be scored, for the reasons above.")
-    return studies, has_failed
+    for submission in submissions:
+        execution.pool.close()  # an entry may change its process, so each gets new workers
+        for study, checked in studies:
+            measured = measure_task(checked, submission.jobs, [0], execution)
+            has_failed |= report_failures(measured, execution)
+            study.add(submission.name, [column_of(measured, 0, submission.name)])
+    return [study for study, _ in studies], has_failed
 
 
 def measure_plan(
@@ -75,7 +88,7 @@ def measure_plan(
     return measure_task(checked, jobs_for, plan.seeds, execution)
 
 
-def study_of_reference(task: Task) -> Study:
+def _study_of_reference(task: Task, by: str | None) -> Study:
     """Return a task's gaps and hyperparameters, with no measure yet."""
     reference = read_reference(task.reference)
     grid = reference.grid()
@@ -83,6 +96,10 @@ def study_of_reference(task: Task) -> Study:
     study.notes = grid.notes()
     accuracies = reference.train_accuracy, reference.test_accuracy
     study.accuracies = dict(zip(ACCURACIES, accuracies, strict=True))
+    if LOSS in reference.losses:
+        study.controls[LOSS] = reference.losses[LOSS].tolist()
+    if by:
+        study.score_by(by)
     return study
 
 

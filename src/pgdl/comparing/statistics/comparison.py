@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pgdl.comparing.statistics import kendall
+from pgdl.comparing.statistics.fits import add_fit
 from pgdl.comparing.statistics.intervals import Retrainings, best_of, interval
-from pgdl.comparing.statistics.neighbours import taus_by_hparam, worst_sign_error
+from pgdl.comparing.statistics.neighbours import taus_by_hparam, worst_change, worst_sign_error
 from pgdl.comparing.statistics.partial import Controls
 from pgdl.comparing.statistics.reversals import Reversal, Reversals
 from pgdl.comparing.statistics.sweeps import Sweeps, choose_on_the_others
@@ -20,6 +21,7 @@ SUMMARY_COLUMNS = [
     *("task", "measure", "cmi", "cmi_low", "cmi_high", "chance", "kendall", "granulated_kendall"),
     *("sign_error", "diff_low", "diff_high", "seconds", "note", "baseline", "cmi_sd", "kendall_sd"),
     *("kendall_low", "kendall_high", "partial_kendall", "partial_chance", "chance_of_best"),
+    *("worst_change", "r2"),
 ]
 WRONG_WAY = "points the wrong way"
 _SPANS = "cmi_low", "cmi_high", "diff_low", "diff_high"
@@ -41,8 +43,11 @@ class Comparison:
     baseline: str  # what `diff_low` and `diff_high` are measured from
     sweeps: Sweeps = field(default_factory=dict)
     advance: Callable[[], None] = lambda: None  # after each task's chance, and each of its measures
+    fits: Sequence[str] = ()  # patterns of the columns to combine, each for a further row
 
     def __post_init__(self) -> None:
+        self._fits = dict(add_fit(self.studies, pattern, self.measures) for pattern in self.fits)
+        self.measures = [*self.measures, *self._fits]
         self._draws: dict[tuple[str, str], np.ndarray] = {}
         self._noise: dict[str, np.ndarray] = {}
         self._seeds: dict[tuple[str, str], pd.DataFrame] = {}
@@ -52,7 +57,7 @@ class Comparison:
         self._choices = {
             sweep: choose_on_the_others(self.studies, sweep, names)
             for sweep, names in self.sweeps.items()
-            if len(names) > 1 and len(self.studies) > 1
+            if len(names) > 1 and len(self.studies) > 1 and set(names) <= set(self.measures)
         }
         rows = [row for at, study in enumerate(self.studies) for row in self._rows(study, at)]
         self.summary = pd.DataFrame(rows, columns=SUMMARY_COLUMNS)
@@ -65,12 +70,20 @@ class Comparison:
         ]
         table = pd.concat([self.summary, *parts], ignore_index=True)
         is_repeated = any(len(seeds) > 1 for seeds in self._seeds.values())
-        return table.drop(columns=[] if is_repeated else ["cmi_sd", "kendall_sd"])
+        unused = ["cmi_sd", "kendall_sd"] * (not is_repeated) + ["r2"] * (not self.fits)
+        return table.drop(columns=unused)
 
     def warnings(self) -> list[str]:
         return [
             f"{f'{task}, ' * (len(self.studies) > 1)}{name}: {text}."
             for (task, name), (_, text) in self.reversals.items()
+        ]
+
+    def fit_notes(self) -> list[str]:
+        return [
+            f"{name} on {task}: {fit.method}. Out of sample, R² is {fit.r2:.2f}."
+            for name, fits in self._fits.items()
+            for task, fit in fits.items()
         ]
 
     @cached_property
@@ -153,12 +166,18 @@ class Comparison:
         tau = seeds.kendall.mean()
         plain = WRONG_WAY if tau < 0 else "constant" if np.isnan(tau) else ""
         remark = self.reversals.get((study.task, name), Reversal("", plain)).text
+        fit = self._fits.get(name, {}).get(study.task)
+        change = worst_change(study.values[name][0], study.gaps, _neighbour_codes(study))
         return {
+            "worst_change": change.text(study.hparams) if change and change.wrong else "",
+            "r2": fit.r2 if fit else np.nan,
             **seeds.mean(),
             **spans,
             **seeds[["cmi", "kendall"]].std().add_suffix("_sd"),
             "seconds": study.seconds.get(name, np.nan),
-            "note": "; ".join(filter(None, [remark, choice, study.why_no_grid])),
+            "note": "; ".join(
+                filter(None, [remark, choice, fit and fit.method, study.why_no_grid])
+            ),
             "baseline": "" if np.isnan(spans["diff_low"]) else self.baseline,
         }
 
@@ -180,6 +199,7 @@ class Comparison:
                 "kendall_low": tau - low / len(tasks),
                 "kendall_high": tau + high / len(tasks),
                 "cmi_sd": seeds.cmi.std(),
+                "r2": own.r2.mean(),
                 "seconds": own.seconds.sum(min_count=1) / models,
                 **self._spans(tasks, name),
                 "note": "differs within groups" if is_misled else WRONG_WAY * bool(tau < 0),
@@ -214,9 +234,13 @@ def _varies(study: Study, name: str) -> bool:
     return name not in study.reasons and bool(np.ptp(study.values[name]))
 
 
-def _criteria(study: Study, values: np.ndarray, controls: Controls | None) -> dict[str, float]:
+def _neighbour_codes(study: Study) -> dict[str, np.ndarray]:
     # Few scattered runs differ in one setting alone, and the worst of so few pairs says nothing.
-    codes = {} if study.is_scattered else study.codes
+    return {} if study.is_scattered else study.codes
+
+
+def _criteria(study: Study, values: np.ndarray, controls: Controls | None) -> dict[str, float]:
+    codes = _neighbour_codes(study)
     taus = taus_by_hparam(values, study.gaps, codes)
     low, high = kendall.tau_interval(values, study.gaps)
     partial, chance = controls.partial_tau(values) if controls else (np.nan, np.nan)

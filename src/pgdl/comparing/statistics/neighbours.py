@@ -1,6 +1,7 @@
 """Criteria from the pairs of models that differ in one hyperparameter alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,36 @@ def taus_by_hparam(values: np.ndarray, gaps: np.ndarray, codes: Codes) -> dict[s
     return taus
 
 
-def worst_sign_error(values: np.ndarray, gaps: np.ndarray, codes: Codes) -> float:
-    errors: list[float] = []
+class Change(NamedTuple):
+    """The pairs of models that differ in one hyperparameter alone, by the same two values."""
+
+    hparam: str
+    models: tuple[int, int]  # one such pair
+    wrong: float  # the pairs that a measure ranks the wrong way. A tie counts half
+    pairs: int
+
+    def text(self, settings: Mapping[str, Sequence[Any]]) -> str:
+        first, second = (settings[self.hparam][model] for model in self.models)
+        return f"{self.hparam}, {first} to {second}: {self.wrong:g} of {self.pairs} pairs"
+
+
+def worst_change(values: np.ndarray, gaps: np.ndarray, codes: Codes) -> Change | None:
+    """Return the change of one hyperparameter whose pairs the measure most often gets wrong."""
+    worst = []
     for name, u, v, _ in _neighbours(codes):
         u, v = u[gaps[u] != gaps[v]], v[gaps[u] != gaps[v]]
-        wrong = (1 - np.sign(values[u] - values[v]) * np.sign(gaps[u] - gaps[v])) / 2
-        errors.extend(_means(wrong, codes[name][u] * len(gaps) + codes[name][v]))
-    return float(max(errors, default=np.nan))
+        is_wrong = (1 - np.sign(values[u] - values[v]) * np.sign(gaps[u] - gaps[v])) / 2
+        changes = codes[name][u] * len(gaps) + codes[name][v]
+        _, first, members = np.unique(changes, return_index=True, return_inverse=True)
+        wrong, pairs = np.bincount(members, is_wrong), np.bincount(members)
+        for at in np.lexsort([-pairs, -wrong / pairs])[:1]:
+            worst.append(Change(name, (u[first[at]], v[first[at]]), wrong[at], pairs[at]))
+    return max(worst, key=lambda change: (change.wrong / change.pairs, change.pairs), default=None)
+
+
+def worst_sign_error(values: np.ndarray, gaps: np.ndarray, codes: Codes) -> float:
+    change = worst_change(values, gaps, codes)
+    return float(change.wrong / change.pairs) if change else np.nan
 
 
 def _neighbours(codes: Codes) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:

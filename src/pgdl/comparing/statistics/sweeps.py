@@ -1,44 +1,13 @@
 """A measure tried with several options, and its score when the option is chosen elsewhere."""
 
-import ast
-import itertools
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from pgdl.comparing.statistics.kendall import tau
 from pgdl.comparing.study import Study
-from pgdl.contract.errors import PgdlError
-from pgdl_measures.expression import MAX_LENGTH
-from pgdl_measures.registry import find
 
-MOST_VARIANTS = 200
 Sweeps = Mapping[str, Sequence[str]]  # the measures that a list or a pattern stands for
-
-
-def variants(text: str) -> list[str]:
-    """`dbi(layer=[0, 1])` as `dbi(layer=0)` and `dbi(layer=1)`. Any other text is itself."""
-    try:
-        tree = ast.parse(text.strip()[:MAX_LENGTH], mode="eval")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return [text]  # whose fault `parse` tells
-    swept = [
-        (word, word.value.elts)
-        for call in ast.walk(tree)
-        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name)
-        for word in call.keywords
-        if isinstance(word.value, ast.List)
-        and not isinstance(find(call.func.id).defaults().get(str(word.arg)), list | tuple)
-    ]
-    if not 0 < (count := math.prod(len(choices) for _, choices in swept)) <= MOST_VARIANTS:
-        raise PgdlError(f"{text}: stands for {count} measures. Give from 1 to {MOST_VARIANTS}.")
-    texts = []
-    for chosen in itertools.product(*(choices for _, choices in swept)):
-        for (word, _), value in zip(swept, chosen, strict=True):
-            word.value = value
-        texts.append(ast.unparse(tree) if swept else text)
-    return list(dict.fromkeys(texts))
 
 
 def choose_on_the_others(studies: Sequence[Study], sweep: str, names: Sequence[str]) -> list[str]:

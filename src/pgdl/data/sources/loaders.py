@@ -23,7 +23,7 @@ from pgdl.data.sources.batches import (
 from pgdl.data.sources.tokens import NOT_FOR_NEW, kept, tokenized_examples
 from pgdl.support.notes import note
 from pgdl.support.randomness import seeded
-from pgdl_measures.examples import Examples
+from pgdl_measures.examples import Examples, Stream
 
 CHUNK = 64
 # What samplers call the number of processes, and their own place among them.
@@ -91,6 +91,17 @@ def examples_from_loader(data: Any) -> Examples:
     if is_ragged:  # and padding may change a model's outputs
         raise PgdlError(f"data: the loader pads each batch to a length of its own. {ONE_SHAPE}")
     return Rows(len(positions), fetch)
+
+
+def examples_of_task(data: Any) -> Examples:
+    """Read a task's TensorDataset as its shards are read, so that both give the same samples."""
+    x, y = data.tensors
+
+    def batches() -> Iterator[Arrays]:
+        for inputs, labels in zip(x.split(CHUNK), y.split(CHUNK), strict=True):
+            yield as_numpy(inputs.movedim(1, -1).contiguous()), as_numpy(labels)
+
+    return Stream(batches)
 
 
 def _sampled(loader: Any) -> np.ndarray:

@@ -1,0 +1,58 @@
+"""Lending a measure the model itself, so that nothing it does to the weights outlasts it."""
+
+import copy
+import importlib.util
+from typing import Any, Optional
+
+import numpy as np
+
+from ..errors import NotApplicable
+from . import framework_of
+from .layout import Layout
+
+
+class Loan:
+    """PyTorch's modules are copied. Not every Keras model can be, so its weights are put back."""
+
+    def __init__(self, model: Any, framework: Optional[str]) -> None:
+        own = framework_of(model)
+        self._framework = framework or own
+        self._is_converted = self._framework != own
+        self._weights = None
+        if self._framework == own == "torch":
+            self.model = _copy_of(model)
+        elif (self._framework, own) == ("torch", "keras"):
+            if importlib.util.find_spec("torch") is None:
+                raise NotApplicable('it needs PyTorch: run `pip install ".[torch]"`.')
+            from .torch.from_keras import torch_copy
+
+            self.model = torch_copy(model)
+        elif self._is_converted:
+            raise NotApplicable(f"it is written for {framework}, and the model is not.")
+        else:
+            self.model = model
+            self._weights = model.get_weights() if own == "keras" else None
+
+    def as_input(self, x: np.ndarray, layout: Layout) -> Any:
+        x = np.moveaxis(x, -1, 1) if layout.takes_first else x
+        x = np.reshape(x, (-1, *layout.takes))
+        x = np.array(np.moveaxis(x, -1, 1) if self._is_converted else x, np.float32, order="C")
+        if self._framework != "torch":
+            return x
+        return next(self.model.parameters()).new_tensor(x)
+
+    def end(self) -> bool:
+        """Put back any weights that were changed, and return whether there were some."""
+        if self._weights is None:
+            return False
+        if all(map(np.array_equal, self._weights, self.model.get_weights())):
+            return False
+        self.model.set_weights(self._weights)
+        return True
+
+
+def _copy_of(module: Any) -> Any:
+    # The kernels that weight norm and pruning compute cannot be copied with their graphs.
+    attributes = (value for part in module.modules() for value in vars(part).values())
+    computed = {id(t): t.detach().clone() for t in attributes if getattr(t, "grad_fn", None)}
+    return copy.deepcopy(module, computed).eval()
