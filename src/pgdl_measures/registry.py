@@ -1,5 +1,6 @@
 """The table of measures, and the checking of their options."""
 
+import functools
 import inspect
 import math
 from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Tuple, Union
@@ -81,7 +82,7 @@ class Measure(NamedTuple):
                 )
             if self.needs == "initial_weights":
                 probe.initial_weights()
-            with probe.measuring(self.framework):
+            with probe.measuring(None):
                 result = self.function(probe, **options)
         except NotApplicable as reason:
             raise NotApplicable(f"{self.name} does not apply: {reason}") from None
@@ -141,7 +142,7 @@ def measure(
     Returns
     -------
     callable
-        The function, unchanged.
+        The function, which can still be called with a probe.
 
     Examples
     --------
@@ -152,6 +153,7 @@ def measure(
     """
 
     def register(function: Function) -> Function:
+        function = _in_framework(function, framework) if framework else function
         entry = Measure(function.__name__, function, needs, signed, limits or {}, slow, framework)
         if needs not in _NEEDS:
             raise MeasureError(f"{entry.name}: needs must be one of {_NEEDS}, not {needs!r}.")
@@ -167,6 +169,15 @@ def measure(
         return function
 
     return register(function) if function else register
+
+
+def _in_framework(function: Function, framework: str) -> Function:
+    @functools.wraps(function)
+    def call(probe: Any, *arguments: Any, **options: Any) -> Any:
+        with probe.measuring(framework):
+            return function(probe, *arguments, **options)
+
+    return call
 
 
 def find(name: str) -> Measure:
