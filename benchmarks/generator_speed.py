@@ -17,7 +17,7 @@ from pgdl.contract.startup import start_tensorflow
 start_tensorflow(1)
 torch.set_num_threads(1)
 
-from pgdl_measures.backends.tf_keras.flow import BLOCKS, CONDITION, NARROW, WIDE, Flow  # noqa: E402
+from pgdl_measures.backends.tf_keras.flow import BLOCKS, CONDITION, NARROW, WIDE, FlowNetwork  # noqa: E402
 from pgdl_measures.estimation.generator import BATCH  # noqa: E402
 
 
@@ -55,7 +55,7 @@ def seconds(step: Callable[[], object]) -> float:
 
 if __name__ == "__main__":
     rng, twin = np.random.RandomState(0), Twin()
-    flow, optimizer = Flow((32, 32, 3), 10, rng), torch.optim.AdamW(twin.parameters())
+    flow, optimizer = FlowNetwork((32, 32, 3), 10, rng), torch.optim.AdamW(twin.parameters())
     x, noise = np.float32(rng.randn(2, BATCH, 32, 32, 3))
     given = np.float32(rng.rand(BATCH)), np.zeros(BATCH, np.int32), np.zeros((BATCH, 3), np.float32)
     images, labels = torch.randn(BATCH, 3, 32, 32), torch.zeros(BATCH, dtype=torch.long)

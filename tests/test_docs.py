@@ -1,10 +1,12 @@
 """The manual's examples run, and its links and lists are true."""
 
+import doctest
 import inspect
 import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import KIT
 
@@ -17,6 +19,16 @@ from pgdl_measures.registry import MEASURES
 
 PAGES = [KIT / "README.md", *sorted(KIT.glob("docs/*.md"))]
 BUILT_IN = list(MEASURES)
+WITHOUT_EXAMPLE = {
+    name: getattr(pgdl.Audit, name) for name in ("ask", "tell", "examples", "report")
+}
+DOCUMENTED = {
+    **{name: getattr(pgdl, name) for name in pgdl.__all__ if name != "PgdlError"},
+    **{name: getattr(pgdl_measures, name) for name in ("Probe", "measure")},
+    **{name: entry.function for name, entry in MEASURES.items()},
+    "from_predictions": pgdl.Audit.from_predictions,
+    **WITHOUT_EXAMPLE,
+}
 
 
 def blocks(page, language):
@@ -80,6 +92,25 @@ def test_the_pytorch_example_runs():
     assert (names["table"][["winner", "challenger"]] >= 0).all(axis=None)
 
 
+@pytest.mark.slow
+def test_the_study_goes_from_a_pytorch_measure_to_a_table(here):
+    pytest.importorskip("torch", reason="needs PyTorch: pip install '.[torch]'")
+    example("torch_study")
+    table = Path("out/study/table.tex").read_text()
+    assert re.search(r"Natekar \\& Sharma & \$(\\mathbf{)?7\.4", table)
+    assert "Jacobian rank &" in table
+    assert "All three &" in table
+
+
+def test_the_margin_signature_has_the_kits_own_margin_as_its_mean():
+    task = pgdl.load_task(KIT / "sample_data/input_data/digits_dense")
+    model = task.models[task.accuracies.train_accuracy.idxmax()]
+    plugins = [KIT / "examples/margin_signature.py"]
+    row = pgdl.evaluate(model, task.data, ["signature", "margin"], plugins=plugins).iloc[0]
+    assert len(row.filter(like="signature.")) == 20
+    assert np.exp(-row.filter(like="signature.first")).mean() == pytest.approx(-row.margin)
+
+
 def test_the_example_files_are_valid(here):
     Path("a.toml").write_text(blocks("zoos.md", "toml")[0])
     Path("a.json").write_text(blocks("contract.md", "json")[0])
@@ -97,21 +128,45 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_every_public_name_is_listed():
-    reference, measures = (
-        (KIT / "docs" / name).read_text() for name in ("reference.md", "measures.md")
-    )
-    commands = [command.callback.__name__ for command in app.registered_commands]
-    members = [name for name in vars(pgdl_measures.Probe) if not name.startswith("_")]
-    for name in (*pgdl.__all__, *pgdl_measures.__all__, *commands, *members):
-        assert re.search(rf"`@?{name}\b", reference), name
+def test_every_command_and_measure_is_listed():
+    reference = (KIT / "docs/reference.md").read_text()
+    for command in app.registered_commands:
+        assert f"`{command.callback.__name__}`" in reference
+    measures = (KIT / "docs/measures.md").read_text()
     assert [name for name in BUILT_IN if f"`{name}`" not in measures] == []
 
 
-def test_every_public_argument_has_a_line():
-    reference = (KIT / "docs/reference.md").read_text().split("### Arguments")[1].split("###")[0]
-    lines = " ".join(re.findall(r"^\| (.*?) \|", reference, re.M))
-    public = [getattr(pgdl, name) for name in pgdl.__all__ if name != "PgdlError"]
-    for function in (*public, pgdl.Audit.ask, pgdl.Audit.tell, pgdl.Audit.examples):
-        for name in inspect.signature(function).parameters.keys() - {"self"}:
-            assert f"`{name}`" in lines, name
+def test_the_api_page_is_what_the_docstrings_say():
+    written = runpy.run_path(str(KIT / "docs/write_api.py"))["page"]()
+    assert (KIT / "docs/api.md").read_text() == written, "run python docs/write_api.py"
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_a_docstring_has_exactly_the_functions_parameters(name):
+    function = DOCUMENTED[name]
+    section = re.search(r"Parameters\n-+\n(.*?)(\n\n|$)", inspect.getdoc(function), re.S)
+    lines = re.findall(r"^(\w[\w, ]*?)(?: :.*)?$", section[1] if section else "", re.M)
+    parameters = inspect.signature(function).parameters.keys() - {"self", "probe"}
+    assert sorted(name for line in lines for name in line.split(", ")) == sorted(parameters)
+
+
+class NearlyEqual(doctest.OutputChecker):
+    """Processors round differently, so a fraction may be off by a twentieth."""
+
+    def check_output(self, wanted, got, flags):
+        fraction = r"(-?\d+\.\d+(?:e[+-]\d+)?|\b\d{3}\b)"
+        first, second = (re.split(fraction, text) for text in (wanted, got))
+        numbers = [list(map(float, parts[1::2])) for parts in (first, second)]
+        return first[::2] == second[::2] and numbers[1] == pytest.approx(numbers[0], rel=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", [name for name in DOCUMENTED if name not in WITHOUT_EXAMPLE])
+def test_a_docstrings_example_prints_what_it_shows(name, monkeypatch):
+    monkeypatch.chdir(KIT)
+    docstring = inspect.getdoc(DOCUMENTED[name])
+    test = doctest.DocTestParser().get_doctest(docstring, {"pgdl": pgdl}, name, None, 0)
+    failed, tried = doctest.DocTestRunner(NearlyEqual()).run(test)
+    assert tried
+    assert not failed

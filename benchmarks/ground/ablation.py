@@ -27,7 +27,7 @@ def estimates(probe: Probe) -> dict[str, float]:
         "no second generation": found._replace(further_drop=0),
         "no teacher": found._replace(soft_left_out=None),
         "no allowance for wrong labels": found._replace(wrong_labels=0),
-        "the drop alone": method.Accuracies(found.training, found.stand_ins),
+        "the drop alone": method.Accuracies(found.training, found.synthetic),
     }
     return {name: accuracy - method.gap_from(each) for name, each in variants.items()}
 
@@ -50,7 +50,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--home", type=Path, default=Path("out/ground"), help="holds data/")
     home = parser.parse_args().home
-    names = [name for name in SETS if name not in SEALED and not SETS[name].stand_ins]
+    names = [name for name in SETS if name not in SEALED and not SETS[name].synthetic]
     with warnings.catch_warnings(action="ignore"):
         table = pd.concat({name: judged(name, home) for name in names})
     print(table.round(2).to_string())

@@ -60,7 +60,7 @@ def measure(name: str, arguments: Any) -> Any:
             "challenger": "challenger",
             "alpha": "weight_alpha",
         }
-        if is_own and (count := SETS[name].stand_ins):
+        if is_own and (count := SETS[name].synthetic):
             ours = {text: f"{text}(samples={count})" for text in ("estimated_gap", "challenger")}
             texts = {key: ours.get(text, text) for key, text in texts.items()}
         with warnings.catch_warnings(action="ignore"):

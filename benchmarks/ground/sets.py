@@ -36,7 +36,7 @@ class Set(NamedTuple):
     wrong_labels: float = 0.0
     side: int = 0  # to enlarge the images to
     sealed: bool = False
-    stand_ins: int = 0  # fewer than the default, where a CPU would take too long
+    synthetic: int = 0  # fewer than the default, where a CPU would take too long
 
     def data(self, folder: Path) -> Data:
         def inputs(x: np.ndarray) -> torch.Tensor:
@@ -182,17 +182,17 @@ SETS = {
     "fashion_augmented": Set("fashion", 1500, partial(convolutional, augment=["flip+shift"])),
     "fashion_mislabelled": Set("fashion", 1500, mixed, wrong_labels=0.15),
     "cifar_checkpoints": Set("cifar10", 4000, one_run),
-    "cifar_tuned": Set("cifar10", 400, tuned_backbones, side=64, stand_ins=1500),
+    "cifar_tuned": Set("cifar10", 400, tuned_backbones, side=64, synthetic=1500),
     "letters": Set("letters", 1000, tabular),
     "satellite_imbalanced": Set("satellite", 1000, tabular),
     "spam": Set("spam", 500, tabular),
     "phonemes": Set("phonemes", 1000, tabular),
     "genes": Set("genes", 400, tabular),
     "digits_mislabelled": Set("digits", 600, tabular, wrong_labels=0.15),
-    "banking_tuned": Set("banking", 462, tuned_encoders, stand_ins=1000),
+    "banking_tuned": Set("banking", 462, tuned_encoders, synthetic=1000),
     "spoken_digits": Set("spoken", 600, mixed),
     "cifar20_mixed": Set("cifar20", 2000, mixed),
-    "cifar20_tuned": Set("cifar20", 500, tuned_backbones, side=64, stand_ins=1500),
+    "cifar20_tuned": Set("cifar20", 500, tuned_backbones, side=64, synthetic=1500),
     "pens_mislabelled": Set("pens", 500, tabular, wrong_labels=0.15),
     "telescope": Set("telescope", 1000, tabular),
     "textures": Set("textures", 300, tabular),

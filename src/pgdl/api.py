@@ -17,7 +17,7 @@ from pgdl.contract.errors import PgdlError
 from pgdl.contract.startup import import_quietly
 from pgdl.data.tasks import load_task
 from pgdl.estimating.cross_validation import folds_for
-from pgdl.estimating.evidence import ESTIMATE, estimate_of, require_stand_ins
+from pgdl.estimating.evidence import ESTIMATE, estimate_of, require_synthesis
 from pgdl.estimating.result import CannotTell
 from pgdl.measuring.functions import as_texts
 from pgdl.measuring.inputs import Inputs, Options
@@ -56,23 +56,65 @@ def evaluate(
     preprocess: Any = None,
     kind: str | None = None,
 ) -> pd.DataFrame:
-    """A row for each model, with its measures and `train_accuracy`. Lower predicts a smaller gap.
+    """Run complexity measures on trained models.
 
-    models: a Keras model, a PyTorch module, a fitted scikit-learn classifier, a function from a
-        batch to class scores, or a path to a model; a list of those; or a dict of them by name.
-    data: the training set as (x, y), a DataFrame, a tf.data.Dataset, a Dataset or DataLoader, or
-        the path of an .npz, a CSV, a folder of class folders of images, or a PGDL task.
-    label, drop: of a DataFrame or CSV, the column of labels and any columns that are not inputs.
-    preprocess: the function or fitted transformer that made the models' inputs from the data's,
-        its name as "file.py:prepare", or a dict of them by the models' names.
-    kind: "images" or "sequences", for inputs that could be either.
-    repeats: above 1, values are means over that many seeds, and `<measure>_sd` and `tied_with`
-        are added.
-    divide_by: what to divide the inputs by, such as 255.
-    build: for files of weights, a function that makes their model, or its name as "file.py:make".
+    A lower value predicts a smaller generalization gap, which is training accuracy less test
+    accuracy. Where a value would mislead there is NaN, and the reason is in the row's note.
 
-    Rows keep their order, but a dead or unmeasured model goes last. If any model has something
-    to explain there is a `note` column, and each note is also a warning.
+    Parameters
+    ----------
+    models : model, path, list or dict
+        A Keras model, a PyTorch module, a fitted scikit-learn classifier, a function from a batch
+        to class scores, or the path of a saved model. Several are given as a list, or as a dict by
+        name.
+    data : tuple, DataFrame, dataset or path
+        The training set, scaled as in training and without augmentation: `(x, y)`, a DataFrame, a
+        `tf.data.Dataset`, a PyTorch `Dataset` or `DataLoader`, or the path of an .npz, a CSV or
+        Parquet file, a folder of class folders of images, or a PGDL task.
+    measures : str, callable, list or dict
+        A measure's name, or an expression such as `"dbi(layer=-3) * mixup"`; `pgdl measures` lists
+        the names. A list as an option, as in `"dbi(layer=[0, 1])"`, gives a column for each choice.
+        A function takes a `pgdl_measures.Probe`, or `(model, dataset)`. Several are given as a
+        list, or as a dict by column name. `"NAME=expression"` also names a column.
+    seed : int
+        Chooses the samples of the training set, which are the same for every model.
+    repeats : int
+        The number of seeds to average over. Above 1, the table gains `<measure>_sd`, and
+        `tied_with`, which names the next model if a paired t-test on the first measure cannot tell
+        the two apart at 5%.
+    label : str, optional
+        For a table, the column of labels.
+    divide_by : float
+        What the inputs are divided by after any `preprocess`, such as 255.
+    plugins : list of paths
+        Python files that define measures with `@measure`.
+    build : callable or str, optional
+        For a file of weights, the function that makes its model, or its name as `"file.py:make"`.
+    drop : str or list of str
+        For a table, the columns that are no inputs.
+    preprocess : callable, transformer, str or dict, optional
+        What made the models' inputs from the data's: a function, a fitted scikit-learn transformer,
+        a name such as `"file.py:prepare"`, or a dict of those by the models' names.
+    kind : {"images", "sequences"}, optional
+        What the examples are, where they could be either.
+
+    Returns
+    -------
+    DataFrame
+        A row for each model, in the order given, except that a dead or unmeasured model goes last.
+        It has a column for each measure, `train_accuracy`, and `note` if any model has something to
+        explain. Each note is also raised as a warning.
+
+    References
+    ----------
+    Natekar & Sharma (2020), for the default measure. docs/measures.md cites the others.
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate({"small": task.models["model_6"]}, task.data, ["winner", "mixup"])
+    >>> print(table[["winner", "mixup"]].round(2).to_dict("index"))
+    {'small': {'winner': 0.27, 'mixup': 0.12}}
     """
     load_plugins(files := [Path(each).absolute() for each in plugins])
     inputs = Inputs(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
@@ -92,7 +134,27 @@ def layers(
     preprocess: Any = None,
     kind: str | None = None,
 ) -> pd.DataFrame:
-    """A model's layers as the measures see them. The index is what `layer=` takes."""
+    """List a model's layers as the measures see them.
+
+    Parameters
+    ----------
+    model : model or path
+        One model, of any kind that `evaluate` takes.
+    data, label, build, drop, preprocess, kind
+        As for `evaluate`.
+
+    Returns
+    -------
+    DataFrame
+        Each layer's `name`, `shape`, `has_kernel` and `has_strides`. The index is what a measure's
+        option `layer` takes.
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/house_numbers")
+    >>> pgdl.layers(task.models["model_0"], task.data)["shape"][0]
+    (16, 16, 48)
+    """
     inputs = Inputs(data, Options(label, drop, preprocess, kind=kind, build=build))
     row = _run_here(named([model]), inputs, {CHECK: lambda each: each.probe.layers})
     for each in (*row.others, *row.notes):
@@ -121,17 +183,56 @@ def estimate(
     cv: Any = 5,
     groups: Any = None,
 ) -> pd.DataFrame:
-    """Each model's estimated test accuracy, the best first. `attrs["advice"]` says what to do.
+    """Estimate each model's accuracy on new data, with a 90% interval, and say which to use.
 
-    unlabelled: new examples without labels, in the form of the training set's inputs.
-    validation: new examples with labels, drawn at random, in any form that `data` takes.
-    metric: what the order and `tied_with_best` follow. All but the two accuracies take labels.
-        `balanced=True` is short for "balanced_accuracy". `low` and `high` are the accuracy's.
-    positive: the class that a precision, recall or F1 is of. Without one, it is their mean.
-    cv: for scikit-learn's objects, a number of folds, a splitter, or False to use stand-ins.
-    groups: each example's subject, or the name of that column. New data has other subjects.
+    The evidence is the validation labels if there are any. Otherwise it is cross-validation for a
+    scikit-learn object, and synthetic examples for any other model. Where no interval would hold
+    there is NaN, and the reason is in the row's note.
 
-    The other arguments are those of `evaluate`.
+    Parameters
+    ----------
+    models, data
+        As for `evaluate`.
+    unlabelled : optional
+        New examples without labels, in the form of the training set's inputs. They are only checked
+        for being like the training set.
+    validation : optional
+        New examples with labels, drawn at random, in any form that `data` takes.
+    balanced : bool
+        Short for `metric="balanced_accuracy"`.
+    metric : {"accuracy", "balanced_accuracy", "precision", "recall", "f1"}
+        What the order and `tied_with_best` follow. The last three need labels or cross-validation.
+    positive : optional
+        The class that a precision, recall or F1 is of. Without one, it is the macro average.
+    seed : int
+        Chooses the samples, the folds and an audit's questions.
+    label, drop, preprocess, divide_by, build, kind
+        As for `evaluate`.
+    cv : int, splitter, list of splits or False
+        How a scikit-learn object is cross-validated. With False, it gets synthetic examples.
+    groups : array or str, optional
+        Each training example's subject, or the name of that column. New data is taken to have other
+        subjects.
+
+    Returns
+    -------
+    DataFrame
+        A row for each model, the best first, with `estimated_accuracy`, its interval `low` and
+        `high`, `tied_with_best` and `evidence`. `attrs["advice"]` is a sentence that says what to
+        do.
+
+    References
+    ----------
+    docs/methods.md describes the estimates and their intervals.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> x, y = load_iris(return_X_y=True)
+    >>> table = pgdl.estimate(GaussianNB().fit(x, y), (x, y))
+    >>> print(table.estimated_accuracy.round(2).item(), table.evidence.item())
+    0.96 cross-validation
     """
     options = Options(label, drop, preprocess, divide_by, kind, build, seed)
     inputs = Inputs(data, options, validation, unlabelled)
@@ -143,11 +244,39 @@ def estimate(
 
 
 class Audit:
-    """Runs each model once, and then asks for the labels that best settle which to use.
+    """Choose among models by asking for the labels that best settle which to use.
 
-    sheet: a CSV file that keeps the questions and their labels, as for `pgdl estimate --sheet`.
+    It runs each model once on a pool of unlabelled examples. Then `ask` and `tell` take turns, and
+    `table` gives the estimates.
 
-    The other arguments are those of `estimate`.
+    Parameters
+    ----------
+    models, data
+        As for `evaluate`.
+    unlabelled
+        The pool: new examples without labels, in the form of the training set's inputs.
+    sheet : path, optional
+        A CSV file that keeps the questions and their labels.
+    validation, balanced, metric, positive, seed, cv, groups
+        As for `estimate`.
+    label, drop, preprocess, divide_by, build, kind
+        As for `evaluate`.
+
+    References
+    ----------
+    The method is active testing, with the weights of Farquhar, Gal & Rainforth (2021).
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> x, y = load_iris(return_X_y=True)
+    >>> model = GaussianNB().fit(x[::2], y[::2])
+    >>> audit = pgdl.Audit(model, (x[::2], y[::2]), unlabelled=x[1::2])
+    >>> rows = audit.ask(75)
+    >>> audit.tell(rows, y[1::2][rows])
+    >>> print(audit.table().estimated_accuracy.round(2).item())
+    0.96
     """
 
     def __init__(
@@ -198,12 +327,48 @@ class Audit:
         long: str | Sequence[str] = (),
         validation: Any = None,
     ) -> "Audit":
-        """An audit of what some models have already said.
+        """Start an audit from what some models have already predicted.
 
-        predictions: a table, or its path, with a column of classes for each model; or a dict that
-            has, by each model's name, its classes or its probabilities, a column for each class.
-        examples: what a person needs to see of each row; or the name of the column that holds
-            it, or a list of such names.
+        Parameters
+        ----------
+        predictions : DataFrame, path, list of paths or dict
+            A table with a column of classes for each model, as a DataFrame or a CSV, Parquet or
+            JSON Lines file. A dict has, by each model's name, its classes, or its probabilities
+            with a column for each class. An empty cell is a missing prediction, and is wrong.
+        examples : optional
+            What a person needs to see of each row: a list, an array or a table, or the names of the
+            columns that hold it.
+        metric, positive, seed
+            As for `estimate`.
+        sheet : path, optional
+            A CSV file that keeps the questions and their labels.
+        drop : str or list of str
+            The columns that are no models.
+        classes : list, optional
+            All the classes. By default they are the answers that the models share.
+        map : dict, optional
+            The class that each of some other answers means, as in `{"LABEL_1": "positive"}`.
+        models : str or list of str
+            The columns of models, by name or pattern. By default they are all the others.
+        id : str, optional
+            The column that joins several files, each of which holds some models.
+        long : str or list of str
+            For a table with a row for each prediction, its columns of ids, models and predictions.
+        validation : optional
+            Labels that you already have, of rows that were drawn at random: a column's name, or a
+            table or its path.
+
+        Returns
+        -------
+        Audit
+
+        Examples
+        --------
+        >>> said = {"old": ["cat", "dog", "dog", "cat"], "new": ["cat", "dog", "cat", "cat"]}
+        >>> audit = pgdl.Audit.from_predictions(said)
+        >>> audit.tell(rows := audit.ask(4), [said["new"][row] for row in rows])
+        >>> audit.table().estimated_accuracy.to_dict()
+        {'new': 1.0, 'old': 0.75}
         """
         shown = column_names(examples, predictions)
         layout = TableLayout(shown, _listed(models), _listed(drop), id, names_in(long))
@@ -220,6 +385,7 @@ class Audit:
 
     @property
     def classes(self) -> list[Any]:
+        """The names of the classes."""
         return list(self._verdict.classes)
 
     @property
@@ -228,26 +394,58 @@ class Audit:
         return self._labelling.skip_mark
 
     def ask(self, count: int = 25) -> np.ndarray:
-        """The positions in the pool of so many examples to label. Unanswered ones come first."""
+        """Choose examples to label.
+
+        Parameters
+        ----------
+        count : int
+            How many. A sheet allows up to 1,000.
+
+        Returns
+        -------
+        ndarray
+            Their positions in the pool. Those that were asked for before and have no label come
+            first.
+        """
         return self._labelling.ask(count)
 
     def examples(self, rows: Any) -> Any:
-        """The pool's examples at these positions, as given. Those of a folder are paths."""
+        """Return some of the pool's examples as they were given, or their paths if it is a folder.
+
+        Parameters
+        ----------
+        rows : array of int
+            Positions in the pool.
+        """
         return self._labelling.examples(rows)
 
     def tell(self, rows: Any, labels: Any) -> None:
-        """The labels at some positions that `ask` gave. None or "?" skips an example."""
+        """Give the labels of examples that `ask` chose.
+
+        Parameters
+        ----------
+        rows : array of int
+            Positions that `ask` returned.
+        labels : array
+            A class for each, named as in the training set. None or `skip_mark` skips an example.
+        """
         self._labelling.tell(rows, labels)
 
     def table(self) -> pd.DataFrame:
-        """As `estimate` gives it, with all the labels so far."""
+        """Return the table of `estimate`, from all the labels so far."""
         table = self._verdict.table()
         _warn([each for each in table.attrs["warnings"] if each not in self._said])
         self._said.update(table.attrs["warnings"])
         return table
 
     def report(self, path: str | PathLike[str]) -> None:
-        """Write one page of HTML with the verdict, and what it rests on."""
+        """Write one page with the verdict, what it rests on, and the errors that the labels show.
+
+        Parameters
+        ----------
+        path : path
+            The .html file to write.
+        """
         from pgdl.report.page import write_page
 
         require_output(Path(path), [".html"])
@@ -273,9 +471,28 @@ def audit_of(verdict: Verdict) -> Audit:
 
 
 class Estimator:
-    """Call it with a model for the estimate of its test accuracy. It makes its stand-ins once.
+    """Estimate a model's accuracy again and again, as for early stopping or a search.
 
-    The arguments are those of `estimate`. With `balanced`, a call gives the balanced accuracy.
+    It prepares the training set once. Calling it with a model returns that model's estimated
+    accuracy on new data, as a float.
+
+    Parameters
+    ----------
+    data, label, drop, preprocess, divide_by, build, kind
+        As for `evaluate`.
+    balanced : bool
+        If true, a call returns the balanced accuracy.
+    seed, cv, groups
+        As for `estimate`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> x, y = load_iris(return_X_y=True)
+    >>> estimator = pgdl.Estimator((x, y))
+    >>> round(estimator(GaussianNB().fit(x, y)), 2)
+    0.96
     """
 
     def __init__(
@@ -299,14 +516,18 @@ class Estimator:
         self._folds = folds_for(self._inputs.data, data, label, cv, groups)
         self._balanced, self._calls, self._said = balanced, 0, set[str]()
         if (groups is None and not isinstance(self._folds.cv, list)) or not self._folds.cv:
-            self._require_stand_ins()
+            self._require_synthesis()
 
     def __call__(self, model: Any) -> float:
         return list(self._estimates(model).values())[self._balanced]
 
     def keras_callback(self) -> Any:
-        """Logs both estimates after each epoch. List it before the callbacks that watch them."""
-        self._require_stand_ins()
+        """Return a callback that logs both estimates after each epoch.
+
+        They are `estimated_accuracy` and `estimated_balanced_accuracy`. List it before the
+        callbacks that watch them.
+        """
+        self._require_synthesis()
         import_quietly()
         import keras
 
@@ -318,9 +539,9 @@ class Estimator:
 
         return LogEstimates()
 
-    def _require_stand_ins(self) -> None:
+    def _require_synthesis(self) -> None:
         try:
-            require_stand_ins(self._inputs.data, self._folds, self._inputs.options.seed)
+            require_synthesis(self._inputs.data, self._folds, self._inputs.options.seed)
         except CannotTell as reason:
             raise PgdlError(
                 f"{reason} For a scikit-learn object, give a splitter as cv=."
@@ -367,13 +588,45 @@ def compare(
     run: str | Sequence[str] = (),
     fit: str | Sequence[str] = (),
 ) -> pd.DataFrame:
-    """How well each measure in a table of runs ranks their gaps, as in `summary.csv`.
+    """Score each measure in a table of runs by how well it ranks their generalization gaps.
 
-    table: a DataFrame or its path, with a row for each run.
-    gap: its column, or a difference such as "train_acc - test_acc".
-    hparams, measures: columns' names, or patterns such as "hp.*".
-    by: a column, such as the architecture, within whose groups everything is scored as well.
-    loss: the column of training losses, which `partial_kendall` allows for.
+    Parameters
+    ----------
+    table : DataFrame or path
+        A row for each run, with its settings, its gap and the measures' values.
+    gap : str
+        The column of gaps, or a difference such as `"train_acc - test_acc"`.
+    hparams : str or list of str
+        The columns of hyperparameters, by name or by a pattern such as `"hp.*"`.
+    measures : str or list of str
+        The columns to score, by name or pattern. `"NAME=column"` renames one, and `"*"` takes every
+        other column of numbers.
+    by : str, optional
+        A column, such as the architecture, within whose groups everything is scored as well.
+    loss : str, optional
+        The column of training losses, which `partial_kendall` allows for. By default it is
+        `train_loss`.
+    baseline : str, optional
+        The measure from which leads are taken. By default it is `winner`, if there is such a
+        column.
+    run : str or list of str
+        The columns that identify a run that has several rows. Its last value of each column is
+        used.
+    fit : str or list of str
+        Patterns of measures. Each adds a ridge regression of them, which is scored out of sample.
+
+    Returns
+    -------
+    DataFrame
+        A row for each task and measure, with the columns of `summary.csv`.
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> runs = task.hparams.assign(gap=task.gaps, error=1 - task.accuracies.test_accuracy)
+    >>> summary = pgdl.compare(runs, hparams=list(task.hparams), measures="error")
+    >>> print(summary.kendall.round(1).item())
+    1.0
     """
     from pgdl.comparing.runs.exports import read_studies
     from pgdl.comparing.runs.table import Asked
@@ -391,7 +644,28 @@ def compare(
 
 
 def plot(table: pd.DataFrame, ax: Any = None) -> Any:
-    """Draw a table of `estimate` or of an `Audit`, on these axes or on new ones."""
+    """Draw each model's estimate, and how far it trails the best.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `estimate`, or from `Audit.table`.
+    ax : Axes, optional
+        Matplotlib's axes to draw on. Without them, a new figure is made.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> x, y = load_iris(return_X_y=True)
+    >>> ax = pgdl.plot(pgdl.estimate(GaussianNB().fit(x, y), (x, y)))
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['GaussianNB']
+    """
     from pgdl.report.plot import draw
 
     return draw(table, ax)

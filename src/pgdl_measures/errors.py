@@ -14,7 +14,7 @@ _WRONG_DEVICE = re.compile(r"on the same device|not on the expected device")
 
 
 class MeasureError(ValueError):
-    """A bad expression, option, model or data set. The message says what to do."""
+    """The ValueError for a bad expression, option, model or data set."""
 
 
 class WrongShape(MeasureError):
@@ -26,7 +26,7 @@ class NotFinite(MeasureError):
 
 
 class NotApplicable(MeasureError):
-    """The measure has no meaning for this model or this data."""
+    """The MeasureError to raise when a measure has no meaning for its model or its data."""
 
 
 def nearest(found: str, known: Iterable[str]) -> str:

@@ -132,10 +132,10 @@ class Stream(Examples):
                 return
 
 
-Key = Callable[[np.ndarray, Any], Any]
+SortKey = Callable[[np.ndarray, Any], Any]
 
 
-def first_by_key(batches: Batches, size: int, key: Key) -> Tuple[np.ndarray, np.ndarray, int]:
+def first_by_key(batches: Batches, size: int, key: SortKey) -> Tuple[np.ndarray, np.ndarray, int]:
     """The `size` examples with the least keys, in order, and the count of all, from one pass."""
     counter = itertools.count()
     examples = (
@@ -145,7 +145,7 @@ def first_by_key(batches: Batches, size: int, key: Key) -> Tuple[np.ndarray, np.
     return np.stack([x for x, _ in chosen]), np.array([y for _, y in chosen]), next(counter)
 
 
-def content_key(seed: int) -> Key:
+def content_key(seed: int) -> SortKey:
     copies: Dict[int, int] = collections.Counter()
 
     def key(x: np.ndarray, y: Any) -> bytes:

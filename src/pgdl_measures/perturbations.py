@@ -1,4 +1,4 @@
-"""Inputs near the training set: blends of examples, and altered images."""
+"""Inputs near the training set: mixup examples, and pairs to make them from."""
 
 from typing import Any, Callable, Tuple
 
@@ -31,7 +31,7 @@ class Lazy:
         return np.concatenate([self[start : start + 64] for start in range(0, len(self), 64)])
 
 
-def blend(first: np.ndarray, second: np.ndarray, weight: Any) -> np.ndarray:
+def interpolate(first: np.ndarray, second: np.ndarray, weight: Any) -> np.ndarray:
     """(1 - weight) of the first and `weight` of the second; a weight for all, or one each."""
     weight = np.asarray(weight, np.float32).reshape(-1, *[1] * (first.ndim - 1))
     mixed: np.ndarray = second - first
@@ -40,30 +40,34 @@ def blend(first: np.ndarray, second: np.ndarray, weight: Any) -> np.ndarray:
     return mixed
 
 
-def blends(probe: Probe, x: np.ndarray, pairs: np.ndarray, weight: Any) -> Lazy:
-    """The blend of x[i] and x[j] for each row (i, j) of `pairs`."""
+def mixup_examples(probe: Probe, x: np.ndarray, pairs: np.ndarray, weight: Any) -> Lazy:
+    """Return the interpolation of x[i] and x[j] for each row (i, j) of `pairs`."""
     probe.require_continuous()
     weights = np.broadcast_to(weight, len(pairs))
     return Lazy(
         (len(pairs), *x.shape[1:]),
-        lambda rows: blend(x[pairs[rows, 0]], x[pairs[rows, 1]], weights[rows]),
+        lambda rows: interpolate(x[pairs[rows, 0]], x[pairs[rows, 1]], weights[rows]),
     )
 
 
-def blended_logits(
+def mixup_logits(
     probe: Probe, x: np.ndarray, pairs: np.ndarray, weights: Any, layer: LayerChoice
 ) -> np.ndarray:
-    """Logits of the pairs blended at a layer, at each weight: (weights, pairs, classes)."""
+    """Return the logits of pairs interpolated at a layer, as (weights, pairs, classes)."""
     at = locate(probe.layers, layer)
     if at == INPUT:
-        return np.stack([probe.logits(blends(probe, x, pairs, weight)) for weight in weights])
+        return np.stack(
+            [probe.logits(mixup_examples(probe, x, pairs, weight)) for weight in weights]
+        )
     step = max(1, _CHUNK_FLOATS // int(np.prod(probe.layers[at].shape)))
     parts = []
     for start in range(0, len(pairs), step):
         # In a small sample, an example is in many pairs.
         rows, places = np.unique(pairs[start : start + step].ravel(), return_inverse=True)
         first, second = probe.activations(x[rows], at)[places.reshape(-1, 2).T]
-        parts.append([probe.logits_from(blend(first, second, weight), at) for weight in weights])
+        parts.append(
+            [probe.logits_from(interpolate(first, second, weight), at) for weight in weights]
+        )
     return np.concatenate(parts, axis=1)
 
 

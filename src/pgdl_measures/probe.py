@@ -32,10 +32,48 @@ class Margins(NamedTuple):
 
 
 class Probe:
-    """A model and its training set. It never changes either.
+    """One model and its training set, as a measure sees them.
 
-    `dataset` is an unbatched tf.data.Dataset of (input, label). Wherever a method takes `x`,
-    it is an array of inputs, which is run in batches.
+    Arrays are NumPy's, and images have their channels last, whatever the framework. Wherever a
+    method takes `x`, it is an array of inputs, which is run in batches. Nothing changes the model
+    or the data.
+
+    Parameters
+    ----------
+    model
+        A Keras model, a PyTorch module, or a function from a batch to class scores.
+    dataset : tf.data.Dataset
+        The unbatched training set of (input, label).
+    seed : int
+        Chooses the sample and the random streams.
+
+    Attributes
+    ----------
+    classes : int
+        The number of classes.
+    input_shape : tuple
+        The shape of one example.
+    seed : int
+        The seed.
+    units : int
+        The size of the model's own output. A single unit stands for two classes.
+    gives_probabilities : bool
+        Whether that output is probabilities.
+    has_own_logits : bool
+        False if the logits are worked back from probabilities, and so lack their offset.
+    layers : list
+        Each layer's `name`, `shape`, `has_kernel` and `has_strides`.
+    reads_words : bool
+        Whether the inputs are token ids or their word vectors.
+
+    Examples
+    --------
+    >>> from pgdl_measures import Probe
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> probe = Probe(task.models["model_6"], task.data)
+    >>> x, y = probe.sample(20)
+    >>> probe.logits(x).shape
+    (20, 10)
     """
 
     def __init__(self, model: Any, dataset: Any, seed: int = 0) -> None:
@@ -116,17 +154,17 @@ class Probe:
         return self.remember("as stored", make)
 
     def sample(self, size: int) -> Sample:
-        """Up to `size` training examples in random order, the same for every model."""
+        """Return `(x, y)` of up to `size` training examples, read-only and the same for every model."""
         return self._checked(
             self._examples.sample(min(size, most_examples(self.input_shape)), self.seed)
         )
 
     def count(self) -> int:
-        """How many examples the training set has."""
+        """Return the number of examples in the training set."""
         return self._examples.count(self.seed)
 
     def head(self, size: int) -> Optional[Sample]:
-        """The first examples in their stored order; None unless the data is a PGDL task's."""
+        """Return the first examples in their stored order, or None unless the data is a PGDL task's."""
         head = self._examples.head(size)
         return head and self._checked(head)
 
@@ -140,15 +178,15 @@ class Probe:
         return self.as_seen(self._examples.stored_inputs(positions))
 
     def as_seen(self, x: np.ndarray) -> np.ndarray:
-        """Inputs that are laid out like the stored training set, in `input_shape`."""
+        """Return inputs that are laid out like the stored training set, in `input_shape`."""
         return self._network.as_seen(x)
 
     def rng(self, name: str) -> np.random.RandomState:
-        """A fresh random stream that depends on the seed and the name alone."""
+        """Return a new RandomState that depends on the seed and the name alone."""
         return named_rng(self.seed, name)
 
     def remember(self, key: Any, compute: Callable[[], T]) -> T:
-        """`compute()`, run once for this probe however many measures ask."""
+        """Return `compute()`, which runs once for this model however many measures ask."""
         if key in self._memory:
             result: T = self._memory[key][0]
             self._seconds_saved += self._memory[key][1]
@@ -159,7 +197,7 @@ class Probe:
         return result
 
     def share(self, key: Any, compute: Callable[[], T]) -> T:
-        """Like `remember`, for what depends on the examples and the seed but not on the model."""
+        """Return `compute()`, which runs once for all the models of one training set and seed."""
         if self._network.reads_text:  # each model has word vectors of its own
             return self.remember(key, compute)
         memory, key = self._examples.memory, (key, self.seed, self._network.layout)
@@ -171,27 +209,27 @@ class Probe:
         return result
 
     def clock(self) -> float:
-        """Seconds as if nothing were remembered, so that each measure shows its own cost."""
+        """Return the time in seconds, counted as if nothing were remembered."""
         return time.perf_counter() + self._seconds_saved
 
     def logits(self, x: Any, weights: Optional[Sequence[np.ndarray]] = None) -> np.ndarray:
-        """(examples, classes), in inference mode; with other `weights` if given."""
+        """Return the logits as (examples, classes), in inference mode, with other weights if given."""
         return np.concatenate(list(self.logit_batches(x, weights)))
 
     def logit_batches(
         self, x: Any, weights: Optional[Sequence[np.ndarray]] = None
     ) -> Iterator[np.ndarray]:
-        """The same a batch at a time, to save memory or to stop early."""
+        """Yield the logits a batch at a time, to save memory or to stop early."""
         batches = self._network.logits(x, weights)
         return map(_finite, batches) if weights is None else batches
 
     def sample_logits(self, size: int) -> np.ndarray:
-        """The logits of `sample(size)`, computed once for all measures."""
+        """Return the logits of `sample(size)`, which are computed once for all measures."""
         x = self.sample(size).x
         return self.remember(("sample logits", len(x)), lambda: self.logits(x))
 
     def activations(self, x: Any, layer: LayerChoice = None, pool: int = 0) -> np.ndarray:
-        """A layer's output. `pool` is the stride of a 4x4 max-pool over its maps; 0 for none."""
+        """Return a layer's output. `pool` is the stride of a 4x4 max-pool over it, or 0 for none."""
         return np.concatenate(list(self._network.activations(x, locate(self.layers, layer), pool)))
 
     def layer_inputs(self, x: Any, layer: LayerChoice) -> np.ndarray:
@@ -204,7 +242,7 @@ class Probe:
         )
 
     def logits_from(self, h: np.ndarray, layer: LayerChoice = None) -> np.ndarray:
-        """The logits when the layer's output is `h`."""
+        """Return the logits when a layer's output is `h`."""
         at = locate(self.layers, layer)
         if at == INPUT:
             return self.logits(h)
@@ -217,6 +255,7 @@ class Probe:
         return self._network.logits_from(h, at, np.broadcast_to(0, (len(h), *self.input_shape)))
 
     def margins(self, x: Any, y: np.ndarray, layer: LayerChoice = None) -> Margins:
+        """Return each `margin`, its `gradient_norm` at a layer, and that layer's `variances`."""
         at = locate(self.layers, layer)
         self.require_continuous(layer)
         self.require_logits()
@@ -233,12 +272,12 @@ class Probe:
         return Margins(np.concatenate(margins), np.concatenate(norms), squares.ravel() / count)
 
     def input_gradients(self, x: Any, y: np.ndarray) -> np.ndarray:
-        """The gradient of each example's margin with respect to its input."""
+        """Return the gradient of each example's margin with respect to its input."""
         self.require_logits()
         return self._network.input_gradients(x, y)
 
     def jacobian_squares(self, x: Any, directions: np.ndarray) -> np.ndarray:
-        """For each layer's input, the mean squared gradient of the logits along `directions`.
+        """Return the logits' mean squared gradient along `directions`, at each layer's input.
 
         `directions` is (examples, directions, classes).
         """
@@ -248,58 +287,68 @@ class Probe:
     def loss_gradients(
         self, x: Any, y: np.ndarray, weights: Sequence[np.ndarray]
     ) -> List[np.ndarray]:
-        """The gradient of the summed cross-entropy with respect to each of `weights`."""
+        """Return the gradient of the summed cross-entropy with respect to each of `weights`."""
         self.require_logits()
         return self._network.loss_gradients(x, y, weights)
 
     def weight_gradients(
         self, x: Any, directions: np.ndarray, weights: Sequence[np.ndarray]
     ) -> List[np.ndarray]:
-        """The gradient of the sum of the logits times `directions`, for any loss of one's own."""
+        """Return the same gradient for any loss, whose gradient in the logits is `directions`."""
         return self.loss_gradients(x, directions, weights)
 
     def gradient_norms(self, x: Any, y: np.ndarray) -> np.ndarray:
-        """The length of each example's gradient of the cross-entropy, over the learned weights."""
+        """Return the norm of each example's gradient of the cross-entropy in the learned weights."""
         self.require_logits()
         return self._network.gradient_norms(x, y)
 
     def gradient_products(self, x: Any, y: np.ndarray, vectors: Sequence[np.ndarray]) -> np.ndarray:
-        """Each example's gradient times `vectors`, which are shaped like the weights."""
+        """Return each example's gradient times `vectors`, which are shaped like the weights."""
         return self._second_order(x, y)(vectors, False)[0]
 
     def hessian_product(
         self, x: Any, y: np.ndarray, vectors: Sequence[np.ndarray]
     ) -> List[np.ndarray]:
-        """The mean cross-entropy's Hessian in the learned weights, times `vectors`."""
+        """Return the exact product of the mean cross-entropy's Hessian with `vectors`."""
         found = zip(self._second_order(x, y)(vectors, True), self.learned())
         return [each * np.float32(moves / len(y)) for each, moves in found]
 
     def weights(self) -> List[np.ndarray]:
-        """In the order and the layout that Keras gives them, whatever the framework."""
+        """Return the weights in Keras's order and layout, with each kernel as its layer applies it.
+
+        In Keras, LoRA's factors are merged into their kernel and are then zero.
+        """
         return self._network.weights()
 
     def learned(self) -> List[bool]:
-        """For each weight, whether training sets it, frozen or not; statistics are not learned."""
+        """Return whether training sets each weight, frozen or not. Statistics are not learned."""
         return self._network.learned()
 
     def initial_weights(self) -> List[np.ndarray]:
+        """Return the weights before training, or raise NotApplicable if the model lacks them."""
         return self._network.initial_weights()
 
     def squared_weights(self) -> List[np.ndarray]:
-        """Weights for the network whose every coefficient is squared, batch norm's included."""
+        """Return the weights of the network whose every coefficient is squared, batch norm's too."""
         return parameters.squared_weights(self._network)
 
     def squared_logits(self) -> np.ndarray:
-        """That network's for an input of ones, with the constants between layers squared too."""
+        """Return that network's logits for an input of ones, with its scaling steps squared too."""
         return parameters.squared_logits(self._network, self.sample(CHECKED_ON).x)
 
     def folded_weights(self) -> parameters.Folded:
-        """`weights` with batch norm folded in, and the `reach` of a move of 1 in each."""
+        """Return the `weights` with batch norm folded in, and each one's `reach`.
+
+        That is how far a weight moves when its folded form moves by 1.
+        """
         x = self.sample(CHECKED_ON).x
         return self.remember("folded", lambda: parameters.folded(self._network, x))
 
     def kernels(self, folded: bool = True) -> List[Kernel]:
-        """In call order; if `folded`, with batch norm and any other scaling folded in."""
+        """Return each kernel's `array`, with its outputs last, and its `groups`, in call order.
+
+        If `folded`, batch norm and any other scaling steps are folded in.
+        """
         x = self.sample(CHECKED_ON).x
         found = self.remember(
             ("kernels", folded), lambda: parameters.kernels(self._network, x, folded)
@@ -318,7 +367,7 @@ class Probe:
         embedding = self._network.embedding
         if embedding is not None and locate(self.layers, layer) < embedding:
             raise NotApplicable(
-                "the inputs hold token ids or codes, which cannot be blended or moved. "
+                "the inputs hold token ids or codes, which cannot be interpolated or moved. "
                 "Use a hidden layer, as in manifold_mixup."
             )
 

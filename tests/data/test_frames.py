@@ -57,7 +57,7 @@ def test_a_second_run_does_only_what_changed_even_in_a_file_that_no_key_covers(h
     dense_net([[0, 2], [0, 0], [0, -1]], [0, 0]).save("net.keras")
     (here / "c.py").write_text("import os\ndef f(x):\n    return x * float(os.environ['SCALE'])\n")
     line = "rank", "net.keras", "--data", "t.csv", "--label", "y", "--preprocess", "c.py:f"
-    runs, real = [], Model.training_guesses.func
+    runs, real = [], Model.training_predictions.func
     monkeypatch.setattr(Model, "training_guesses", property(lambda m: runs.append(1) or real(m)))
     texts = []
     for scale in "112":

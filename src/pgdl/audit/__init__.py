@@ -1,1 +1,1 @@
-"""Labels decide. `belief`, `design`, `metrics` and `decision` see arrays alone."""
+"""Choosing a model with a few labels. The statistics see arrays alone."""

@@ -17,8 +17,8 @@ class Decision(NamedTuple):
     leader: int  # by the labels alone
     margins: np.ndarray  # how far the 90% interval of each one's distance from the leader reaches
     is_tied: np.ndarray
-    chances: np.ndarray  # of being the best
-    sureness: float  # the chance that no other is over a point better than the leader
+    probabilities: np.ndarray  # of being the best
+    confidence: float  # the probability that no other is over a point better than the leader
     is_settled: bool
     more: (
         int | None
@@ -36,13 +36,13 @@ def decide(
     margins = np.maximum(np.quantile(leads, 0.95, axis=0) + behind, 0)
     is_tied = (behind <= margins + 1e-12) & (figures >= 0)
     is_best = draws >= draws.max(axis=1, keepdims=True) - 1e-12
-    chances = (is_best / is_best.sum(axis=1, keepdims=True)).mean(axis=0)
+    probabilities = (is_best / is_best.sum(axis=1, keepdims=True)).mean(axis=0)
 
-    def sureness(more: int) -> float:
+    def confidence(more: int) -> float:
         shrunk = leads.mean(axis=0) + (leads - leads.mean(axis=0)) * _narrowing(count, more, left)
         return float(np.mean(shrunk.max(axis=1) <= POINT))
 
-    is_settled = figures[leader] >= 0 and sureness(0) >= SURE and (count >= ENOUGH or not left)
+    is_settled = figures[leader] >= 0 and confidence(0) >= SURE and (count >= ENOUGH or not left)
     steps = [step for step in STEPS if step < left] + ([int(left)] if 0 < left < np.inf else [])
     if is_settled:
         enough = (step for step in steps if _narrowing(count, step, left) <= 0.55)
@@ -50,13 +50,13 @@ def decide(
         enough = (
             step
             for step in steps
-            if sureness(step) >= SURE and count + step >= min(ENOUGH, count + left)
+            if confidence(step) >= SURE and count + step >= min(ENOUGH, count + left)
         )
     pick = leader
     if not is_settled and expected is not None and np.isfinite(expected[is_tied]).all():
         pick = int(np.lexsort([figures, np.where(is_tied, expected, -1)])[-1])
     return Decision(
-        pick, leader, margins, is_tied, chances, sureness(0), is_settled, next(enough, None)
+        pick, leader, margins, is_tied, probabilities, confidence(0), is_settled, next(enough, None)
     )
 
 

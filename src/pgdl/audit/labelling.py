@@ -1,4 +1,4 @@
-"""An audit's state: the models' guesses for a pool, the questions, and what the answers show."""
+"""An audit's state: the models' predictions, the questions, and what the answers show."""
 
 import itertools
 import numbers
@@ -30,7 +30,7 @@ WORKED_ON = 5000, 50_000, 2_000_000  # the fewest and most rows of a large pool,
 
 
 class Validation(NamedTuple):
-    """Labels of examples that were drawn at random. Their guesses follow those for the pool."""
+    """Labels of examples that were drawn at random. Their predictions follow those for the pool."""
 
     data: Dataset
     rows: np.ndarray
@@ -40,7 +40,7 @@ class Validation(NamedTuple):
 class Findings(NamedTuple):
     evidence: Evidence
     classes: list[Any]
-    positions: np.ndarray  # of each of the evidence's rows among all the guesses
+    positions: np.ndarray  # of each of the evidence's rows among all the predictions
     answered: int
     skipped: int
     left: float  # how many more could be asked for
@@ -144,7 +144,8 @@ class Labelling:
                     zip(positions[is_left][places].tolist(), odds.tolist(), strict=True), last + 1
                 )
                 added = {
-                    at: questions.new(number, at, chance, size) for number, (at, chance) in drawn
+                    at: questions.new(number, at, probability, size)
+                    for number, (at, probability) in drawn
                 }
             questions.record(list(added.values()), shown=waiting)
             waiting |= added
@@ -273,7 +274,7 @@ class Labelling:
             )
 
     def example(self, position: int) -> tuple[Dataset, int]:
-        """The set that a row of the guesses is from, and its position there."""
+        """The set that a row of the predictions is from, and its position there."""
         size = len(self.pool or ())
         if self.validation and position >= size:
             return self.validation.data, position - size

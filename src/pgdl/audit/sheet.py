@@ -19,7 +19,7 @@ VERSION = 1
 NUMBER, LABEL, KEY = COLUMNS = "number", "label", "key"
 PATIENCE = 60  # seconds, for another writer to finish
 NOT_ASKED = (
-    "was not asked for. Its label would bias the figures, since its chance of being chosen is "
+    "was not asked for. Its label would bias the estimates, as its sampling probability is "
     "unknown. Give labels that you drew at random as validation= (--validation)"
 )
 # One word, so that a spreadsheet leaves it alone, and sorting cannot part what it holds.
@@ -29,7 +29,7 @@ _KEY = re.compile(rf"v{VERSION}_(\d+)_([0-9a-f]{{16}}-\d+)_(\d+\.\d+)_(\d+)")
 class Question(NamedTuple):
     number: int  # in the order of asking
     content: str  # its example's id
-    odds: float  # its chance of being asked, over that of the average example left
+    odds: float  # its probability of being asked, over that of the average example left
     pool_size: int
     label: str = ""  # as it was typed
     where: str = ""

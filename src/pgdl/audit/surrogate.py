@@ -1,6 +1,6 @@
 """What each row's class is likely to be: the models' vote, sharpened on the labels so far.
 
-It steers the questions and takes noise out of the figures. It may be as wrong as it likes.
+It steers the questions and takes noise out of the estimates. It may be as wrong as it likes.
 """
 
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Votes(NamedTuple):
         return Votes(codes[self.predictions], classes, hints)
 
     def tally(self, weights: np.ndarray) -> np.ndarray:
-        """(rows, classes): the sum of the weights of the models that guess each."""
+        """(rows, classes): the sum of the weights of the models that predict each."""
         count, width = self.predictions.shape[1], self.classes + 1
         cells = self.predictions + 1 + width * np.arange(count)
         sums = np.bincount(cells.ravel(), np.repeat(weights, count), count * width)

@@ -56,7 +56,7 @@ def estimate(
     preprocess: options.Preprocess = None,
     kind: options.Kind = None,
     build: options.Build = None,
-    seed: Annotated[int, Option(help="Chooses the stand-ins and the questions.")] = 0,
+    seed: Annotated[int, Option(help="Chooses the synthetic examples and the questions.")] = 0,
     workers: options.Workers = None,
     timeout: options.Timeout = None,
     scheduler: options.Scheduler = None,

@@ -209,7 +209,7 @@ def rehearse(
     rows = [(r.entry, screen.number(r.score) or "failed", f"{r.seconds:.0f}") for r in results]
     screen.table(["entry", "score", "seconds"], rows)
     if out:
-        write_csv(out, rehearsal.Result._fields, results)
+        write_csv(out, rehearsal.Rehearsal._fields, results)
     if any(result.problem for result in results):
         raise Exit(1)
 

@@ -18,7 +18,38 @@ from pgdl.contract.errors import PgdlError, listing
 def cmi(
     table: pd.DataFrame, measure: str, gap: str, hparams: Sequence[str], *, run: str | None = None
 ) -> float:
-    """The competition's conditional mutual information, from 0 to 100. Nearly blind to sign."""
+    """Compute the contest's score of a measure, a conditional mutual information from 0 to 100.
+
+    It is nearly blind to the measure's sign, so read `kendall` too.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A row for each run of one task.
+    measure : str
+        The column of the measure's values.
+    gap : str
+        The column of generalization gaps, or a difference such as `"train_acc - test_acc"`.
+    hparams : list of str
+        The columns of hyperparameters.
+    run : str, optional
+        The column that identifies a run that has several rows.
+
+    Returns
+    -------
+    float
+
+    References
+    ----------
+    The contest's scoring program of 2020; see docs/contract.md.
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> runs = task.hparams.assign(gap=task.gaps, perfect=task.gaps)
+    >>> round(pgdl.cmi(runs, "perfect", "gap", list(task.hparams)), 1)
+    100.0
+    """
     study, values = _read(table, measure, gap, hparams, run)
     return 100 * _grid(study).score(values)
 
@@ -26,13 +57,49 @@ def cmi(
 def chance(
     table: pd.DataFrame, gap: str, hparams: Sequence[str], *, run: str | None = None
 ) -> float:
-    """The CMI that a random measure passes one time in twenty on this grid."""
+    """Compute the score that a random measure passes one time in twenty on this grid.
+
+    Parameters
+    ----------
+    table, gap, hparams, run
+        As for `cmi`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> runs = task.hparams.assign(gap=task.gaps, perfect=task.gaps)
+    >>> round(pgdl.chance(runs, "gap", list(task.hparams)), 1)
+    2.9
+    """
     study, _ = _read(table, None, gap, hparams, run)
     return 100 * _grid(study).chance()
 
 
 def kendall(table: pd.DataFrame, measure: str, gap: str, *, run: str | None = None) -> float:
-    """Kendall's tau-b, from -1 to 1; NaN for a constant measure."""
+    """Compute Kendall's tau-b between a measure and the gap, from -1 to 1.
+
+    It is NaN for a constant measure.
+
+    Parameters
+    ----------
+    table, measure, gap, run
+        As for `cmi`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> runs = task.hparams.assign(gap=task.gaps, perfect=task.gaps)
+    >>> round(pgdl.kendall(runs, "perfect", "gap"), 1)
+    1.0
+    """
     study, values = _read(table, measure, gap, (), run)
     return tau(values, study.gaps)
 
@@ -40,7 +107,30 @@ def kendall(table: pd.DataFrame, measure: str, gap: str, *, run: str | None = No
 def granulated_kendall(
     table: pd.DataFrame, measure: str, gap: str, hparams: Sequence[str], *, run: str | None = None
 ) -> float:
-    """The mean over hyperparameters of the mean tau among models that differ in that one alone."""
+    """Average Kendall's tau among the models that differ in one hyperparameter alone.
+
+    The mean is taken for each hyperparameter, and then over those.
+
+    Parameters
+    ----------
+    table, measure, gap, hparams, run
+        As for `cmi`.
+
+    Returns
+    -------
+    float
+
+    References
+    ----------
+    Jiang et al. (2019).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> runs = task.hparams.assign(gap=task.gaps, perfect=task.gaps)
+    >>> round(pgdl.granulated_kendall(runs, "perfect", "gap", list(task.hparams)), 1)
+    1.0
+    """
     study, values = _read(table, measure, gap, hparams, run)
     taus = taus_by_hparam(values, study.gaps, study.codes)
     return float(np.mean(list(taus.values()) or np.nan))
@@ -49,7 +139,30 @@ def granulated_kendall(
 def sign_error(
     table: pd.DataFrame, measure: str, gap: str, hparams: Sequence[str], *, run: str | None = None
 ) -> float:
-    """The share of pairs ranked the wrong way, for the worst change of one hyperparameter."""
+    """Compute the share of pairs ranked the wrong way, for the worst change of one hyperparameter.
+
+    A tie counts half.
+
+    Parameters
+    ----------
+    table, measure, gap, hparams, run
+        As for `cmi`.
+
+    Returns
+    -------
+    float
+
+    References
+    ----------
+    Dziugaite et al. (2020).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> runs = task.hparams.assign(gap=task.gaps, perfect=task.gaps)
+    >>> round(pgdl.sign_error(runs, "perfect", "gap", list(task.hparams)), 1)
+    0.0
+    """
     study, values = _read(table, measure, gap, hparams, run)
     return worst_sign_error(values, study.gaps, study.codes)
 

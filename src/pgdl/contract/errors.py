@@ -6,7 +6,7 @@ from typing import Iterable, Sequence
 
 
 class PgdlError(ValueError):
-    """Bad input. The message says where, what was found and what to do."""
+    """The ValueError for bad input, whose message says where, what was found and what to do."""
 
 
 def is_for_users(error: BaseException) -> bool:

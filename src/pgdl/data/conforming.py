@@ -12,7 +12,7 @@ from pgdl.data.dataset import Dataset
 from pgdl.data.forms import in_memory
 from pgdl.data.images import ImageFiles, decoding_for
 from pgdl.data.sources.tokens import NOT_FOR_NEW
-from pgdl.data.streams import Stream
+from pgdl.data.streams import StreamedDataset
 from pgdl.data.tables import Frame
 from pgdl.data.texts import Texts
 from pgdl.support.cells import name_key
@@ -22,7 +22,9 @@ from pgdl.support.notes import remark
 def conformed(new: Dataset, training: Dataset) -> Dataset:
     """Columns go by their names. What a person sees of an example stays as it was given."""
     where, model = new.where, training.inputs
-    if any(isinstance(each, Stream) and each.flow.longest_text for each in (new, training)):
+    if any(
+        isinstance(each, StreamedDataset) and each.flow.longest_text for each in (new, training)
+    ):
         raise PgdlError(f"{where}: {NOT_FOR_NEW}")
     if isinstance(training, ImageFiles):
         return new if isinstance(new, ImageFiles) else _as_images(new)

@@ -10,14 +10,14 @@ from pgdl.contract.errors import PgdlError
 from pgdl.data.arrays import Arrays, Rows, as_numpy, sampled_rows
 from pgdl.data.ids import as_bytes, hashed
 from pgdl.data.labels import Labels, Numbers
-from pgdl_measures.estimation.kernel_learner import KernelLearner
+from pgdl_measures.estimation.kernel_ridge import KernelRidge
 from pgdl_measures.estimation.trial import Trial
 from pgdl_measures.examples import Examples
 from pgdl_measures.probe import FEW
 
 T = TypeVar("T")
 Function = Callable[[Any], Any]
-MOST_VALUES = 4096  # of an example, that the kernel learner reads
+MOST_VALUES = 4096  # of an example, that the reference model reads
 MOST_SHOWN = 200  # values of an example, in a sheet
 
 
@@ -34,13 +34,13 @@ class Dataset:
 
     is_whole = True  # whether it is all in memory, as its user gave it
     is_numbered = False  # whether its labels are a model's own numbers, whatever it calls them
-    has_own_stand_ins = False  # which are made in its form, and not by a probe from arrays
+    has_own_synthesis = False  # which are made in its form, and not by a probe from arrays
     is_from_file = False  # if so, the types of its columns are only the kit's reading
     is_from_task = False  # whether it was made from a PGDL task's own dataset
     has_stored_order = False  # whether its examples come in the order of a task's shards
-    flaw = ""  # why it can have no stand-ins
+    flaw = ""  # why it can have no synthetic examples
     folder: Any = None  # of its files
-    learner_kind: type[KernelLearner] = KernelLearner
+    regression_kind: type[KernelRidge] = KernelRidge
     faults: Mapping[str, PgdlError] = {}  # why a file's column with numbers had to stay words
 
     def __init__(self, inputs: Any, labels: Labels | None, where: str = "data") -> None:
@@ -105,7 +105,7 @@ class Dataset:
         return examples
 
     def features(self, rows: np.ndarray, columns: Sequence[int] = ()) -> Function | None:
-        """What makes the kernel learner's numbers from a batch, as fitted on those rows."""
+        """What makes the reference model's numbers from a batch, as fitted on those rows."""
         if not (isinstance(self.inputs, np.ndarray) and self.inputs.dtype.kind in "biuf"):
             return None  # only a `preprocess` knows this form
         size = math.prod(self.inputs.shape[1:])
@@ -113,7 +113,7 @@ class Dataset:
         return lambda x: np.nan_to_num(np.float32(x.reshape(len(x), -1)[:, places]))
 
     def trial(self, rows: np.ndarray, y: np.ndarray, rng: np.random.RandomState) -> Trial:
-        """Stand-ins for those rows, whose labels are `y`, if it `has_own_stand_ins`."""
+        """Synthetic examples for those rows, whose labels are `y`, if it `has_own_synthesis`."""
         raise NotImplementedError
 
     def ids(self) -> list[str]:

@@ -26,7 +26,7 @@ from pgdl.data.sources.loaders import (
     whole,
 )
 from pgdl.data.sources.tokens import text_examples, tokens_of
-from pgdl.data.streams import Stream
+from pgdl.data.streams import StreamedDataset
 from pgdl.support.cells import find_column, name_key
 from pgdl.support.notes import note
 from pgdl.support.tables import is_typed_file, read_typed_file
@@ -52,7 +52,7 @@ def read(source: Any, how: Reading, where: str = "data") -> Dataset:
         raise PgdlError(where + text[4:] if text.startswith("data:") else text) from None
     if how.like is None:
         return found
-    if isinstance(found, Stream) and not found.flow.longest_text:
+    if isinstance(found, StreamedDataset) and not found.flow.longest_text:
         x, y = found.flow.sample(found.flow.count(how.seed), how.seed)
         found = Dataset(x, labels_of(y, where), where)
     if not len(found):
@@ -89,29 +89,29 @@ def _read(data: Any, how: Reading, where: str) -> Dataset:
     elif is_pair or isinstance(data, Mapping):
         x, y = split(data)
         if isinstance(x, Mapping):
-            return Stream(text_examples(tokens_of(x), y), how.seed)
+            return StreamedDataset(text_examples(tokens_of(x), y), how.seed)
     else:
         return _stream(data, how)
     labels = labels_of(y, where) if how.is_labelled else None
     return in_memory(_without(x, how.drop), labels, where, how.awaits_preprocess)
 
 
-def _stream(data: Any, how: Reading) -> Stream:
+def _stream(data: Any, how: Reading) -> StreamedDataset:
     seed = how.seed
     if getattr(data, "is_in_contest_order", False):  # a task's TensorDataset
         examples = examples_from_loader if how.awaits_preprocess else examples_of_task
-        stream = Stream(examples(data), seed)
+        stream = StreamedDataset(examples(data), seed)
         stream.is_from_task = True
         return stream
     if hasattr(data, "element_spec") or isinstance(data, Path):
         import_quietly()
         from pgdl.data.sources.tf_datasets import comes_from_task, examples_from
 
-        stream = Stream(examples_from(data), seed)
+        stream = StreamedDataset(examples_from(data), seed)
         stream.is_from_task = isinstance(data, Path) or comes_from_task(data)
         return stream
     if is_loader(data) and not isinstance(data, tuple):
-        return Stream(examples_from_loader(data), seed)
+        return StreamedDataset(examples_from_loader(data), seed)
     raise PgdlError(
         f"data: is a {type(data).__name__}. Give (x, y), a DataFrame, a Dataset or DataLoader, or "
         "the path of an .npz, a CSV or Parquet file, a folder of class folders or a PGDL task."

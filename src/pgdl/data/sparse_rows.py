@@ -8,12 +8,12 @@ from scipy import sparse
 
 from pgdl.data.dataset import Dataset, Function
 from pgdl.data.ids import as_bytes, hashed
-from pgdl_measures.estimation.kernel_learner import KernelLearner, Weighing
-from pgdl_measures.estimation.stand_ins import Crossing
+from pgdl_measures.estimation.kernel_ridge import KernelRidge, Weighing
+from pgdl_measures.estimation.synthetic import Crossing
 from pgdl_measures.estimation.trial import SAMPLES, Trial, flat_trial
 
 
-class SparseLearner(KernelLearner):
+class SparseKernelRidge(KernelRidge):
     """It compares rows by their cosines."""
 
     @staticmethod
@@ -42,13 +42,13 @@ class SparseLearner(KernelLearner):
 
 
 class SparseRows(Dataset):
-    has_own_stand_ins, learner_kind = True, SparseLearner
+    has_own_synthesis, regression_kind = True, SparseKernelRidge
 
     def features(self, rows: np.ndarray, columns: Sequence[int] = ()) -> Function:
         return lambda x: x
 
     def trial(self, rows: np.ndarray, y: np.ndarray, rng: np.random.RandomState) -> Trial:
-        return flat_trial(self.inputs[rows], y, rng, SAMPLES, _crossed, kind=SparseLearner)
+        return flat_trial(self.inputs[rows], y, rng, SAMPLES, _crossed, kind=SparseKernelRidge)
 
     def ids(self) -> list[str]:
         x = sparse.csr_matrix(self.inputs, dtype=np.float32, copy=True)

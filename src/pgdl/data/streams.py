@@ -16,7 +16,7 @@ from pgdl_measures.examples import Examples, Sample
 HELD = 20_000  # examples, which speak for the whole where it is needed by position
 
 
-class Stream(Dataset):
+class StreamedDataset(Dataset):
     """A probe samples it as it flows. Its `inputs` and `labels` are those of one large sample."""
 
     is_whole, is_numbered = False, True

@@ -15,11 +15,11 @@ from pgdl.data.labels import meaning
 from pgdl.data.texts import Texts, is_prose, require_texts
 from pgdl.support.cells import name_key
 from pgdl.support.notes import note, remark
-from pgdl_measures.estimation.stand_ins import Crossing, crossed
+from pgdl_measures.estimation.synthetic import Crossing, crossed
 from pgdl_measures.estimation.trial import SAMPLES, Trial, flat_trial
 from pgdl_measures.perturbations import KEPT_FLOATS, Lazy
 
-MOST_LEVELS = 100  # of a category, that the kernel learner tells apart
+MOST_LEVELS = 100  # of a category, that the reference model tells apart
 _TEXT_COLUMNS = (
     *(("text", "text_pair"), ("text_a", "text_b"), ("sentence1", "sentence2"), ("0", "1")),
     *(("premise", "hypothesis"), ("question1", "question2"), ("text",), ("sentence",)),
@@ -27,7 +27,7 @@ _TEXT_COLUMNS = (
 
 
 class Matrix(Dataset):
-    has_own_stand_ins = True
+    has_own_synthesis = True
 
     def features(self, rows: np.ndarray, columns: Sequence[int] = ()) -> Function:
         """Numbers with their blanks filled and marked, and a mark for each level of a category."""

@@ -55,7 +55,7 @@ def load_task(path: str | PathLike[str], framework: str = "keras") -> LoadedTask
 
     Examples
     --------
-    >>> task = pgdl.load_task(sample / "digits_dense")
+    >>> task = pgdl.load_task("sample_data/input_data/digits_dense")
     >>> len(task.models), list(task.accuracies)
     (32, ['train_accuracy', 'test_accuracy'])
     """

@@ -1,4 +1,4 @@
-"""Strings, or pairs of them, as a data set. Their stand-ins are texts too."""
+"""Strings, or pairs of them, as a data set. Their synthetic examples are texts too."""
 
 import itertools
 import re
@@ -11,11 +11,11 @@ import pandas as pd
 
 from pgdl.contract.errors import PgdlError
 from pgdl.data.dataset import Dataset, Function, take
-from pgdl.data.sparse_rows import SparseLearner
-from pgdl_measures.estimation.kernel_learner import best_learner
+from pgdl.data.sparse_rows import SparseKernelRidge
+from pgdl_measures.estimation.kernel_ridge import best_regression
 from pgdl_measures.estimation.trial import NEIGHBOURS, Generation, Trial, judged_by
 
-STAND_INS = 2000  # fewer than for a table, since an encoder is slow
+SYNTHETIC = 2000  # fewer than for a table, since an encoder is slow
 _LETTER_WORDS = "[\u0e00-\u0e7f\u2e80-\u9fff]"  # of scripts that put no spaces between words
 WORD = re.compile(rf"{_LETTER_WORDS}|(?:(?!{_LETTER_WORDS})\w)+")
 _SPACED_WORD = re.compile(rf"({WORD.pattern}) ?")
@@ -23,7 +23,7 @@ _PIECE = re.compile(rf"(?:{WORD.pattern})\W*")
 
 
 class Texts(Dataset):
-    has_own_stand_ins, learner_kind = True, SparseLearner
+    has_own_synthesis, regression_kind = True, SparseKernelRidge
 
     def texts(self, is_wanted: bool) -> "Texts":
         return self
@@ -33,14 +33,14 @@ class Texts(Dataset):
         return count
 
     def trial(self, rows: np.ndarray, y: np.ndarray, rng: np.random.RandomState) -> Trial:
-        """Each stand-in joins a third of its parent to a third each of two of its neighbours."""
+        """Make texts that join a third of a parent to a third each of two of its neighbours."""
         texts, count = take(self.inputs, rows), self.features(rows)
-        x, parents = count(texts), np.resize(np.arange(len(y)), STAND_INS)
-        learner = best_learner(x, y, SparseLearner)
-        neighbours, shared = learner.neighbours(NEIGHBOURS), list(without_own_words(texts, y))
+        x, parents = count(texts), np.resize(np.arange(len(y)), SYNTHETIC)
+        reference = best_regression(x, y, SparseKernelRidge)
+        neighbours, shared = reference.neighbours(NEIGHBOURS), list(without_own_words(texts, y))
         sources = (rng.permutation([row, *rng.choice(neighbours[row], 2)]) for row in parents)
-        stand_ins = _like(texts, [spliced([shared[each] for each in three]) for three in sources])
-        trial = judged_by(learner, x, y, [Generation(stand_ins, y[parents])], count)
+        synthetic = _like(texts, [spliced([shared[each] for each in three]) for three in sources])
+        trial = judged_by(reference, x, y, [Generation(synthetic, y[parents])], count)
         # Soft labels from counts of words would count against a model that understands them.
         return trial._replace(soft_labels=None, is_of_words=True)
 

@@ -10,17 +10,17 @@ from scipy.sparse.csgraph import connected_components
 
 from pgdl.data.arrays import sampled_rows
 from pgdl.data.dataset import Dataset, take
-from pgdl_measures.estimation.kernel_learner import (
+from pgdl_measures.estimation.kernel_ridge import (
     CHOSEN_ON,
     MOST_CODES,
-    KernelLearner,
-    best_learner,
+    KernelRidge,
+    best_regression,
 )
 
 SEARCHED, SEARCHED_IMAGES, TRIED, CHUNK = 20_000, 4000, 1500, 500  # rows
-MOST_KIN = 30  # of a row's nearest classmates
+MOST_NEIGHBOURS = 30  # of a row's nearest classmates
 LEAP, LEAST_LEAP = 7.0, 1.5  # in log-odds against luck, and as a ratio of distances
-FLATTERY = 0.02  # of a simple learner's accuracy, from which a leak matters
+LEAKAGE = 0.02  # of a simple model's accuracy, from which a leak matters
 SLIGHT = 0.04  # and up to which the interval can take it in
 SAME = 0.01  # a distance, in standard deviations
 IN_LINE = 0.08  # of the rows, from which that is no luck
@@ -30,23 +30,23 @@ COMPARED = 400  # examples of each of two sets
 TOLD_APART, SHARES_APART = 0.65, 0.06
 
 
-class Relatives(NamedTuple):
+class Dependence(NamedTuple):
     reason: str
-    groups: Any  # a function that gives each row a code, which its relatives share; or None
+    groups: Any  # a function that gives each row a code, shared by dependent rows; or None
     gain: float = 1.0  # of a nearest neighbour's accuracy
 
 
-def relatives_in(data: Dataset, seed: int) -> Relatives | None:
-    """Copies, near copies, subjects, time and oversampling all give a row relatives.
+def dependence_in(data: Dataset, seed: int) -> Dependence | None:
+    """Find dependent rows, as from copies, subjects, time order or oversampling.
 
-    Among independent rows the distance to each next neighbour grows smoothly. Relatives lie before
-    a leap in it, and matter if a nearest neighbour is right more often with them than without.
+    Among independent rows the distance to each next neighbour grows smoothly. Near-duplicates lie
+    before a leap in it, and matter if they make a nearest neighbour more accurate.
     """
-    return data.cached("relatives", seed, lambda: _relatives(data, seed))
+    return data.cached("dependence", seed, lambda: _dependence(data, seed))
 
 
-def _relatives(data: Dataset, seed: int) -> Relatives | None:
-    size = SEARCHED if data.has_own_stand_ins else SEARCHED_IMAGES
+def _dependence(data: Dataset, seed: int) -> Dependence | None:
+    size = SEARCHED if data.has_own_synthesis else SEARCHED_IMAGES
     rows = np.sort(sampled_rows(len(data), size, seed))
     if len(rows) < 40 or not (encode := data.features(rows)):
         return None
@@ -54,16 +54,18 @@ def _relatives(data: Dataset, seed: int) -> Relatives | None:
     tried = sampled_rows(len(y), TRIED, seed)
     distances = _distances(x, tried)
     if not sparse.issparse(x) and _share_in_line(x, tried, distances) > IN_LINE:
-        return Relatives("many rows lie between two others, as after oversampling by SMOTE.", None)
+        return Dependence("many rows lie between two others, as after oversampling by SMOTE.", None)
 
     is_coarse = _is_coarse(x)
 
-    def kin(distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return distances < SAME if is_coarse else _kin(distances, y, rows)
+    def near_duplicates(distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return distances < SAME if is_coarse else _near_duplicates(distances, y, rows)
 
     def families() -> np.ndarray:
         parts = np.array_split(np.arange(len(y)), 1 + len(y) // CHUNK)
-        graph = sparse.vstack([sparse.csr_matrix(kin(_distances(x, p), p)) for p in parts])
+        graph = sparse.vstack(
+            [sparse.csr_matrix(near_duplicates(_distances(x, p), p)) for p in parts]
+        )
         groups = len(y) + np.arange(len(data))
         groups[rows] = connected_components(graph, directed=False)[1]
         return np.unique(groups, return_inverse=True)[1]
@@ -72,21 +74,21 @@ def _relatives(data: Dataset, seed: int) -> Relatives | None:
     is_next = (np.abs(nearest - tried) <= 3) & (not data.is_numbered)
     is_ordered = is_next.mean() > max(0.2, 4 * np.mean(6 / np.bincount(y)[y]))
     in_spell = np.abs(tried[:, None] - np.arange(len(y))) <= len(y) / BLOCKS / 2
-    is_kin = in_spell if is_ordered else kin(distances, tried)
-    strangers = np.where(is_kin, np.inf, distances).argmin(axis=1)
+    is_near_duplicate = in_spell if is_ordered else near_duplicates(distances, tried)
+    strangers = np.where(is_near_duplicate, np.inf, distances).argmin(axis=1)
     gains = 1.0 * (y[nearest] == y[tried]) - (y[strangers] == y[tried])
-    if gains.mean() <= max(FLATTERY, 3 * gains.std() / np.sqrt(len(gains))):
+    if gains.mean() <= max(LEAKAGE, 3 * gains.std() / np.sqrt(len(gains))):
         return None
     if is_ordered:
         reason = "neighbouring rows are alike, as in time order or with several for each subject."
-        return Relatives(reason, lambda: np.arange(len(data)) * BLOCKS // len(data))
+        return Dependence(reason, lambda: np.arange(len(data)) * BLOCKS // len(data))
     if _repeat_by_chance(x, y, seed):
         return None
     reason = (
-        f"{is_kin.any(axis=1).mean():.0%} of the rows have copies or near copies, as from "
-        "oversampling or several rows for each subject."
+        f"{is_near_duplicate.any(axis=1).mean():.0%} of the rows have copies or near "
+        "copies, as from oversampling or several rows for each subject."
     )
-    return Relatives(reason, families, gains.mean())
+    return Dependence(reason, families, gains.mean())
 
 
 def _points(x: Any) -> Any:
@@ -100,7 +102,7 @@ def _points(x: Any) -> Any:
 
 def _is_coarse(x: Any) -> bool:
     """Whether it is mostly a few categories, whose cells make leaps of their own."""
-    return x.shape[1] <= MOST_KIN and _is_categorical(x)
+    return x.shape[1] <= MOST_NEIGHBOURS and _is_categorical(x)
 
 
 def _is_categorical(x: Any) -> bool:
@@ -123,7 +125,7 @@ def _repeat_by_chance(x: Any, y: np.ndarray, seed: int) -> bool:
     real = np.column_stack([y, np.round(x / SAME)])
     synthetic = real.copy()
     for at in range(1, real.shape[1]):
-        tree = DecisionTreeRegressor(min_samples_leaf=MOST_KIN // 2, random_state=seed)
+        tree = DecisionTreeRegressor(min_samples_leaf=MOST_NEIGHBOURS // 2, random_state=seed)
         leaves = tree.fit(real[:, :at], real[:, at]).apply(real[:, :at])
         donors = np.argsort(leaves, kind="stable")
         wanted = tree.apply(synthetic[:, :at])
@@ -144,11 +146,14 @@ def _distances(x: Any, rows: np.ndarray) -> np.ndarray:
     return np.asarray(distances)
 
 
-def _kin(distances: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _near_duplicates(distances: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """For each of these rows, which others lie before a leap among its classmates."""
-    reach = np.full(len(rows), -1.0)
+    radius = np.full(len(rows), -1.0)
     for label in np.unique(y[rows]):
-        own, ranks = y[rows] == label, np.arange(1, min(MOST_KIN, np.sum(y == label) * 2 // 3))
+        own, ranks = (
+            y[rows] == label,
+            np.arange(1, min(MOST_NEIGHBOURS, np.sum(y == label) * 2 // 3)),
+        )
         if len(ranks) > 3:
             near = np.sort(distances[own][:, y == label])[:, : len(ranks) + 1] + SAME
             # By luck alone, these are exponential, with the inverse of the dimension as their mean.
@@ -156,13 +161,13 @@ def _kin(distances: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
             usual = np.maximum(np.median(steps, axis=1), np.median(steps))[:, None] / np.log(2)
             is_leap = (steps > LEAP * usual) & (near[:, 1:] > LEAST_LEAP * near[:, :-1])
             is_leap &= ranks <= max(6, np.sum(y == label) // 10)  # more are a kind, and no family
-            reach[own] = np.where(is_leap, near[:, :-1], -1).max(axis=1)
-    return np.asarray(distances <= reach[:, None])
+            radius[own] = np.where(is_leap, near[:, :-1], -1).max(axis=1)
+    return np.asarray(distances <= radius[:, None])
 
 
 def _share_in_line(x: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> float:
     """Of the rows that lie on one line with two neighbours, across three or more columns."""
-    rows, nearest = rows[:CHUNK], np.argsort(distances[:CHUNK])[:, :MOST_KIN]
+    rows, nearest = rows[:CHUNK], np.argsort(distances[:CHUNK])[:, :MOST_NEIGHBOURS]
     ways = np.float64(x[:, :WIDEST_TABLE][nearest] - x[rows, None, :WIDEST_TABLE])
     ways /= np.linalg.norm(ways, axis=2, keepdims=True) + 1e-12
     cosines = np.abs(np.einsum("rc,rnc->rn", ways[:, 0], ways[:, 1:]))
@@ -172,35 +177,35 @@ def _share_in_line(x: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> fl
     return float(np.mean(is_slanted & ((cosines > 1 - 1e-6) & is_other).any(axis=1)))
 
 
-def learner_of(data: Dataset, seed: int) -> tuple[KernelLearner, Any, np.ndarray] | None:
+def reference_of(data: Dataset, seed: int) -> tuple[KernelRidge, Any, np.ndarray] | None:
     """On some of the data, with what makes its numbers, and whether it is right on each row."""
 
-    def make() -> tuple[KernelLearner, Any, np.ndarray] | None:
+    def make() -> tuple[KernelRidge, Any, np.ndarray] | None:
         rows = sampled_rows(len(data), CHOSEN_ON, seed)
         if not (encode := data.features(rows)):
             return None
         x, y = encode(take(data.inputs, rows)), data.labels.codes[rows]
-        kind = data.learner_kind  # with a weighing that has not seen the labels
-        learner = kind(x, y, next(kind.weighings(x, y)))
-        return learner, encode, learner.guesses_left_out() == y
+        kind = data.regression_kind  # with a weighing that has not seen the labels
+        reference = kind(x, y, next(kind.weighings(x, y)))
+        return reference, encode, reference.predictions_left_out() == y
 
-    return data.cached("learner", seed, make)
+    return data.cached("reference model", seed, make)
 
 
 def gains_from(before: Dataset, after: Dataset, seed: int) -> bool:
     """Whether a step may make the labels easier, as one does that has seen them."""
-    first, second = learner_of(before, seed), learner_of(after, seed)
+    first, second = reference_of(before, seed), reference_of(after, seed)
     if not (first and second):
         return True
     gains = 1.0 * second[2] - first[2]
-    return bool(gains.mean() + gains.std() / np.sqrt(len(gains)) > FLATTERY)
+    return bool(gains.mean() + gains.std() / np.sqrt(len(gains)) > LEAKAGE)
 
 
 def difference(training: Dataset, new: Dataset, seed: int, other: Dataset | None = None) -> str:
     """How new examples are plainly unlike the training set, or else unlike the `other` ones."""
-    if not (known := learner_of(training, seed)):
+    if not (known := reference_of(training, seed)):
         return ""
-    learner, encode, _ = known
+    reference, encode, _ = known
     sets, size = (new, other or training), min(COMPARED, len(new), len(other or training))
     parts = [encode(take(each.inputs, sampled_rows(len(each), size, seed))) for each in sets]
     x, sides = (
@@ -209,19 +214,21 @@ def difference(training: Dataset, new: Dataset, seed: int, other: Dataset | None
     )
     if size >= 10:
         accuracy = np.mean(
-            best_learner(x, sides, training.learner_kind).guesses_left_out() == sides
+            best_regression(x, sides, training.regression_kind).predictions_left_out() == sides
         )
         if accuracy > max(TOLD_APART, 0.5 + 2 / np.sqrt(2 * size)):  # and not by luck
             return "in their inputs"
 
-    def guesses() -> Iterator[np.ndarray]:
+    def predictions() -> Iterator[np.ndarray]:
         for each in filter(None, (new, other)):
-            yield learner.guesses(encode(take(each.inputs, sampled_rows(len(each), 2000, seed))))
-        yield learner.guesses_left_out()
+            yield reference.predictions(
+                encode(take(each.inputs, sampled_rows(len(each), 2000, seed)))
+            )
+        yield reference.predictions_left_out()
 
     from scipy.stats import chi2_contingency
 
-    both, classes = guesses(), len(training.labels.classes)
+    both, classes = predictions(), len(training.labels.classes)
     counts = np.array([np.bincount(next(both), minlength=classes) for _ in "12"])
     counts = counts[:, counts.any(axis=0)]
     apart = np.abs(np.diff(counts / counts.sum(axis=1, keepdims=True), axis=0)).sum() / 2

@@ -10,7 +10,7 @@ import pandas as pd
 from pgdl.contract.errors import PgdlError
 from pgdl.data.dataset import Dataset
 from pgdl.data.reading import Reading, column_named, read
-from pgdl.estimating.checks import SLIGHT, relatives_in
+from pgdl.estimating.checks import SLIGHT, dependence_in
 from pgdl.estimating.intervals import Z, folds_half_widths
 from pgdl.estimating.refitting import HeldOut, Refits, Splits
 from pgdl.estimating.result import FOLDS, CannotTell, Estimate, MetricValue
@@ -73,7 +73,7 @@ def cross_validated(model: ScikitModel, folds: Folds, metrics: Sequence[Metric])
     labels = codes[rows]
     weights = 1 / np.bincount(rows)[rows]  # so that a row counts once, however often it was tested
     units = _independent_units(rows, groups, len(codes))
-    on_training = [refits.as_codes(numbers) for numbers in model.training_guesses]
+    on_training = [refits.as_codes(numbers) for numbers in model.training_predictions]
     values = {}
     for metric in metrics:
         if not (examples := _examples_behind(metric, predictions, labels, weights)):
@@ -111,13 +111,13 @@ def _examples_behind(
 
 def _leakage_margin(refits: Refits, held_out: HeldOut, data: Dataset, seed: int) -> float:
     """Return the accuracy that is lost when near-duplicates share a fold, if that may be noise."""
-    if not (relatives := relatives_in(refits.source, seed)):
+    if not (dependence := dependence_in(refits.source, seed)):
         return 0.0
-    if relatives.gain <= SLIGHT:
-        return relatives.gain
-    groups = relatives.groups and refits.source.cached("families", seed, relatives.groups)
+    if dependence.gain <= SLIGHT:
+        return dependence.gain
+    groups = dependence.groups and refits.source.cached("families", seed, dependence.groups)
     if groups is None or np.bincount(groups).max() > len(groups) / 4:
-        raise CannotTell(relatives.reason, PART)
+        raise CannotTell(dependence.reason, PART)
     codes = data.labels.codes
     splitter = _splitter(Folds(5, groups), codes, seed, is_stratified=False)
     grouped = refits.held_out(_splits(splitter, data, groups)[:CONFIRMING_FOLDS])
@@ -126,7 +126,7 @@ def _leakage_margin(refits: Refits, held_out: HeldOut, data: Dataset, seed: int)
     drop = drops[rows].mean()
     noise = np.linalg.norm(np.bincount(groups[rows], drops[rows] - drop)) / len(rows)
     if drop > max(LEAST_DROP, Z * noise):
-        raise CannotTell(relatives.reason, PART)
+        raise CannotTell(dependence.reason, PART)
     return float(max(drop, 0) + noise)
 
 

@@ -1,4 +1,4 @@
-"""One model's estimate from the best evidence that it allows: folds, and else stand-ins."""
+"""One model's estimate, by cross-validation if it can be, and else from synthetic examples."""
 
 import inspect
 from pathlib import Path
@@ -8,12 +8,12 @@ import numpy as np
 
 from pgdl.data.arrays import sampled_rows
 from pgdl.data.dataset import Dataset
-from pgdl.estimating.checks import SLIGHT, gains_from, relatives_in
+from pgdl.estimating.checks import SLIGHT, dependence_in, gains_from
 from pgdl.estimating.cross_validation import PART, Folds, cross_validated
+from pgdl.estimating.from_synthetic import from_synthetic_examples, require_large_classes
 from pgdl.estimating.isolation import Unfit
 from pgdl.estimating.refitting import transformer_of
 from pgdl.estimating.result import CannotTell, Estimate
-from pgdl.estimating.stand_ins import from_stand_ins, require_large_classes
 from pgdl.metrics import Metric
 from pgdl.models.adapters.scikit_learn import ScikitModel
 from pgdl.models.model import Model
@@ -39,34 +39,34 @@ def estimate_of(folds: Folds, metric: Metric, model: Model) -> Estimate:
                 return cross_validated(model, folds, metric.shown_with())
             except Unfit as reason:
                 note(f"it is not cross-validated, since {reason}.", Caveat)
-    flattery = require_independent(model.data, folds, model.seed)
+    leakage = require_independent(model.data, folds, model.seed)
     _require_blind(model)
-    return from_stand_ins(model, flattery)
+    return from_synthetic_examples(model, leakage)
 
 
 def require_independent(data: Dataset, folds: Folds, seed: int) -> float:
-    """Stand-ins take no notice of which rows belong together. Returns how little that matters."""
+    """Raise CannotTell if dependent rows matter. Returns the bias that they may still cause."""
     if folds.groups is not None:
         raise CannotTell("the rows come in groups.", ONLY_FOLDS)
-    relatives = relatives_in(data, seed)
-    if relatives and relatives.gain > SLIGHT:
-        raise CannotTell(relatives.reason, f"{PART} {ONLY_FOLDS}")
-    return relatives.gain if relatives else 0.0
+    dependence = dependence_in(data, seed)
+    if dependence and dependence.gain > SLIGHT:
+        raise CannotTell(dependence.reason, f"{PART} {ONLY_FOLDS}")
+    return dependence.gain if dependence else 0.0
 
 
-def require_stand_ins(data: Dataset, folds: Folds, seed: int) -> None:
+def require_synthesis(data: Dataset, folds: Folds, seed: int) -> None:
     """As far as that can be told before there is a model."""
     require_independent(data, folds, seed)
     if flaw := data.flaw or too_few(data.labels.codes[sampled_rows(len(data), PARENTS, seed)]):
         raise CannotTell(flaw)
-    if data.has_own_stand_ins:
+    if data.has_own_synthesis:
         require_large_classes(len(data), len(data.labels.classes))
 
 
 def _require_blind(model: Model) -> None:
     """A step that is not fitted again must not have seen the labels."""
     preprocess, before, after = model.preparation.preprocess, model.given, model.prepared.data
-    is_suspect = before is not after and after.has_own_stand_ins and _remembers(preprocess)
+    is_suspect = before is not after and after.has_own_synthesis and _remembers(preprocess)
     if is_suspect and gains_from(before, after, model.seed):
         raise CannotTell(
             "its preprocess holds something that was fitted, and makes the labels easier to tell, "

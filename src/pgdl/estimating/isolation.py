@@ -17,21 +17,21 @@ class Unfit(Exception):
     """Why a model cannot be cross-validated."""
 
 
-def private_copy(learner: Any) -> Any:
+def private_copy(estimator: Any) -> Any:
     """Of a clone, which still shares its functions and whatever refuses to be cloned."""
-    for part, _ in parts_of(learner):
+    for part, _ in parts_of(estimator):
         settings = part.get_params(deep=False)
         if settings.get("prefit") is True or str(settings.get("cv")) == "prefit":
             raise Unfit(f"its {type(part).__name__} would keep what it has learned")
         if places := {k: v for k, v in _ONLY_WRITTEN.items() if settings.get(k)}:
             part.set_params(**places)
     packed = io.BytesIO()
-    _Inspector(packed).dump(learner)
+    _Inspector(packed).dump(estimator)
     return pickle.loads(packed.getvalue())
 
 
 class _Inspector(cloudpickle.Pickler):
-    """It meets every object that the learner reaches, through closures and callbacks too."""
+    """It meets every object that the estimator reaches, through closures and callbacks too."""
 
     def persistent_id(self, part: Any) -> None:
         kind, name = type(part), type(part).__name__

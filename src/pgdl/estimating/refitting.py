@@ -80,12 +80,14 @@ class Refits:
         self._own = _Behaviour(self._coded(own), self._coded(on_unseen), self._rows >= 0)
         self._refits: list[_Behaviour] = []
         try:
-            self._learner = private_copy(clone(fitted))
+            self._estimator = private_copy(clone(fitted))
         except Exception as error:
             raise _unfit(error) from None
 
     def held_out(self, splits: Splits) -> HeldOut:
-        refit = partial(_refit, self._learner, self._x, self._classes[self._codes], self._compared)
+        refit = partial(
+            _refit, self._estimator, self._x, self._classes[self._codes], self._compared
+        )
         outcomes = map_in_child(refit, splits, "cross-validating")
         for (train, _), (_, on_training, *on_unseen) in zip(splits, outcomes, strict=True):
             has_learned = np.isin(self._rows, train)
@@ -152,13 +154,13 @@ def _recombined(x: Any, seed: int) -> Any:
 
 
 def _refit(
-    learner: Any, x: Any, y: np.ndarray, compared: list[Any], split: tuple[np.ndarray, np.ndarray]
+    estimator: Any, x: Any, y: np.ndarray, compared: list[Any], split: tuple[np.ndarray, np.ndarray]
 ) -> list[np.ndarray]:
     """Fit on one side of a split. Returns the predictions for the other, and for `compared`."""
     from sklearn.model_selection import cross_validate
 
     options = {"return_estimator": True, "error_score": "raise", "scoring": lambda *_: 0.0}
-    (fitted,) = cross_validate(learner, x, y, cv=[split], **options)["estimator"]
+    (fitted,) = cross_validate(estimator, x, y, cv=[split], **options)["estimator"]
     # Copies, since a step may work in place.
     return [fitted.predict(copy.deepcopy(rows)) for rows in (take(x, split[1]), *compared)]
 

@@ -8,7 +8,8 @@ from pgdl.contract.errors import PgdlError
 from pgdl.metrics import Metric
 from pgdl_measures import NotApplicable
 
-STAND_INS, FOLDS = "stand-ins", "cross-validation"
+SYNTHETIC = "stand-ins"  # the public name of that evidence
+FOLDS = "cross-validation"
 BY_LABELS = "About 50 labels of new examples would settle it: see pgdl.Audit, or --sheet."
 
 

@@ -24,14 +24,14 @@ from pgdl.hosting.stage import Stage
 from pgdl.support.archives import members_of, unpack, write_folder
 
 
-class Result(NamedTuple):
+class Rehearsal(NamedTuple):
     entry: str
     score: float | None
     seconds: float
     problem: str = ""
 
 
-def rehearse(stage: Stage, entry: Path, python: str, shown: Path | None = None) -> Result:
+def rehearse(stage: Stage, entry: Path, python: str, shown: Path | None = None) -> Rehearsal:
     """`shown` is a folder for what the platform would let the entry's author open."""
     start, score, problem = time.monotonic(), None, ""
     with tempfile.TemporaryDirectory() as name:
@@ -42,7 +42,7 @@ def rehearse(stage: Stage, entry: Path, python: str, shown: Path | None = None) 
             problem = str(error).replace(f"{root}/predict/ingested_program", str(entry))
         if shown:
             write_folder(shown, _shown(stage, root, is_scored=not problem))
-    return Result(str(entry), score, time.monotonic() - start, problem)
+    return Rehearsal(str(entry), score, time.monotonic() - start, problem)
 
 
 def _shown(stage: Stage, root: Path, is_scored: bool) -> dict[str, Path]:

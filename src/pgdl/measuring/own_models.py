@@ -182,7 +182,7 @@ def _training_hash(opened: OpenModel) -> str:
     if model.preparation.preprocess is not None and model.given.is_whole:
         prepared = model.data.cached("hash", None, lambda: joblib.hash(model.data.inputs))
     elif model.preparation.preprocess is not None:
-        prepared = joblib.hash(model.guessing_probe.sample(ACCURACY_SAMPLE))
+        prepared = joblib.hash(model.predicting_probe.sample(ACCURACY_SAMPLE))
     return str(joblib.hash([prepared, model.sample_scores(HASHED_OUTPUTS)]))
 
 

@@ -17,7 +17,7 @@ def number_classes(
     count_outputs: Callable[[], int],
     try_out: Callable[[], tuple[np.ndarray, np.ndarray]],
 ) -> Numbers:
-    """The model's own `names` decide. `try_out` gives some guesses, and those examples' codes."""
+    """Number the classes, by the model's `names` if any. `try_out` gives predictions and codes."""
     classes = data.labels.classes
     named = places_among(classes, names)
     if None not in named:
@@ -45,8 +45,8 @@ def number_classes(
             "classes. Give the labels that it was trained on."
         )
     if fitting[1:]:
-        guesses, codes = try_out()
-        fitting.sort(key=lambda order: np.mean(np.array(order)[codes] != guesses))
+        predictions, codes = try_out()
+        fitting.sort(key=lambda order: np.mean(np.array(order)[codes] != predictions))
     spellings = (np.compress(np.equal(fitting[0], n), classes) for n in sorted(set(fitting[0])))
     shown = listing([" = ".join(map(str, alike)) for alike in spellings], 20)
     is_as_written = all(meaning(name) == n for name, n in zip(classes, fitting[0], strict=True))

@@ -12,7 +12,7 @@ from pgdl_measures import MeasureError, Probe
 from pgdl_measures.backends.base import scaled_layer
 from pgdl_measures.perturbations import mean_per_class
 
-NEAR_CHANCE = 0.25  # of the way from guessing the commonest class to being always right
+NEAR_CHANCE = 0.25  # of the way from predicting the commonest class to being right
 FAR_APART = 0.05
 UNEVEN = 3  # times as many in the commonest class as in the rarest
 CHECKED = 500  # examples, on which a network's steadiness and scale are tried
@@ -29,15 +29,15 @@ UNKNOWN = Health(np.nan)  # of a model that could not be examined
 
 
 def examine(model: Model, is_young: bool = False, is_for_measures: bool = False) -> Health:
-    """Note what would make its figures mislead.
+    """Note what would make its values mislead.
 
     A model that `is_young` has only begun to train, so it may well be near chance.
     """
-    guesses, y = model.training_guesses
+    predictions, y = model.training_predictions
     commonest = np.bincount(y).max() / len(y)
-    accuracy = float(np.mean(guesses == y))
+    accuracy = float(np.mean(predictions == y))
     is_near_chance = _is_near(accuracy, commonest) and _is_near(
-        mean_per_class(guesses == y, y), 1 / len(set(y))
+        mean_per_class(predictions == y, y), 1 / len(set(y))
     )
     is_below_chance = accuracy <= commonest - FAR_APART
     if is_young and is_near_chance and not is_below_chance:
@@ -54,16 +54,16 @@ def examine(model: Model, is_young: bool = False, is_for_measures: bool = False)
         )
     if commonest == 1:
         note("the training examples are all of one class.")
-    elif np.ptp(guesses) == 0:
+    elif np.ptp(predictions) == 0:
         is_dead = True
         is_constant = bool(probe and not np.ptp(probe.sample_logits(ACCURACY_SAMPLE), 0).any())
         note(
-            f"dead or constant: it predicts class {guesses[0]} for every example.",
+            f"dead or constant: it predicts class {predictions[0]} for every example.",
             Misread if is_constant and is_for_measures else UserWarning,
         )
     if commonest < 1 and not is_constant and is_near_chance:
         level = (
-            "worse than always guessing the commonest class" if is_below_chance else "near chance"
+            "worse than always predicting the commonest class" if is_below_chance else "near chance"
         )
         note(
             f"training accuracy is {accuracy:.1%}, {level} ({commonest:.1%}). "

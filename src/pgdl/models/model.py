@@ -65,7 +65,9 @@ class Model:
         """Its number for each of the training set's classes."""
         if self.data.is_numbered:
             return ()
-        return number_classes(self.data, self.class_names, self._class_count, self._sample_guesses)
+        return number_classes(
+            self.data, self.class_names, self._class_count, self._sample_predictions
+        )
 
     @property
     def columns_read(self) -> list[int]:
@@ -81,9 +83,9 @@ class Model:
         """Those of a few training examples."""
         if self.data.is_whole:
             return self.scores(self.data.sample(size, self.seed)[0])
-        return self.guessing_probe.sample_logits(size)
+        return self.predicting_probe.sample_logits(size)
 
-    def guesses(self, inputs: Any) -> np.ndarray:
+    def predictions(self, inputs: Any) -> np.ndarray:
         """The largest score's place, for any number of such examples."""
         size = self._batch_size(inputs)
         batches = (take(inputs, slice(at, at + size)) for at in range(0, size_of(inputs), size))
@@ -105,20 +107,24 @@ class Model:
         return new.batches(self._batch_size(new.inputs), self._feed)
 
     def predict(self, new: Dataset) -> np.ndarray:
-        """Its guesses for new examples, as places among the training set's classes, or else -1."""
+        """Predict new examples, as places among the training set's classes, or else -1."""
         numbers = self.class_numbers
         if len(set(numbers)) < len(numbers):
             raise PgdlError("the training set spells a class in two ways. Spell it in one.")
-        guesses = np.concatenate([self.scores(batch).argmax(axis=1) for batch in self.batches(new)])
-        return np.asarray(pd.Index(numbers).get_indexer(guesses) if numbers else guesses, np.int32)
+        predictions = np.concatenate(
+            [self.scores(batch).argmax(axis=1) for batch in self.batches(new)]
+        )
+        return np.asarray(
+            pd.Index(numbers).get_indexer(predictions) if numbers else predictions, np.int32
+        )
 
     @cached_property
-    def training_guesses(self) -> tuple[np.ndarray, np.ndarray]:
-        """Its guesses for the start of the training sample, and their labels."""
-        if self.data.has_own_stand_ins:
-            numbers, (guesses, codes) = self.class_numbers, self._sample_guesses()
-            return guesses, np.array(numbers)[codes]
-        probe = self.guessing_probe
+    def training_predictions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its predictions for the start of the training sample, and their labels."""
+        if self.data.has_own_synthesis:
+            numbers, (predictions, codes) = self.class_numbers, self._sample_predictions()
+            return predictions, np.array(numbers)[codes]
+        probe = self.predicting_probe
         return probe.sample_logits(ACCURACY_SAMPLE).argmax(axis=1), probe.sample(ACCURACY_SAMPLE).y
 
     @property
@@ -127,8 +133,8 @@ class Model:
         return self._probe_with(self.class_numbers)
 
     @property
-    def guessing_probe(self) -> Probe:
-        """One whose largest logit is always the model's guess."""
+    def predicting_probe(self) -> Probe:
+        """One whose largest logit is always the model's prediction."""
         return self.probe
 
     @cached_property
@@ -152,9 +158,9 @@ class Model:
     def _class_count(self) -> int:
         return self._any_probe().classes
 
-    def _sample_guesses(self) -> tuple[np.ndarray, np.ndarray]:
+    def _sample_predictions(self) -> tuple[np.ndarray, np.ndarray]:
         inputs, codes = self.data.sample(ACCURACY_SAMPLE, self.seed)
-        return self.guesses(inputs), codes
+        return self.predictions(inputs), codes
 
     @cached_property
     def _columns(self) -> list[int]:

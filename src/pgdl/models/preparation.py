@@ -93,7 +93,7 @@ def _can_take_new_rows(function: Callable[[Any], Any], before: Dataset, after: D
     """Whether it works on each row alone, and does more than look it up by an id or a path."""
     is_table = getattr(after.inputs, "ndim", 1) == 2
     is_listed = getattr(before.inputs, "ndim", 1) == 1
-    if not (before.has_own_stand_ins and is_table) or (is_listed and not is_prose(before.inputs)):
+    if not (before.has_own_synthesis and is_table) or (is_listed and not is_prose(before.inputs)):
         return False
     rows = np.linspace(0, size_of(before.inputs) - 1, 4).astype(int)
 

@@ -92,7 +92,7 @@ def from_labels(
     decision = decide(estimates[metric], count, findings.left, expected)
     for at, name in enumerate(names):
         lines[name] |= {"margin": decision.margins[at], "tied_with_best": decision.is_tied[at]}
-        lines[name]["chance_best"] = decision.chances[at]
+        lines[name]["chance_best"] = decision.probabilities[at]
     pick = names[decision.pick]
     advice = f"{_use(pick, lines[pick], metric, title)} {_outlook(decision, names, findings)}"
     table = _table(rows, lines, metric, title, pick, advice.strip())
@@ -131,7 +131,7 @@ def _outlook(decision: Decision, names: list[Any], findings: Findings) -> str:
     more = f"About {decision.more} more labels" if decision.more else ""
     odds = "the probability that no other is over a point better is"
     if decision.is_settled or len(names) == 1:
-        settled = f"The choice is settled: {odds} {min(decision.sureness, 0.99):.0%}. "
+        settled = f"The choice is settled: {odds} {min(decision.confidence, 0.99):.0%}. "
         cure = f"{more} would halve the interval." if more and decision.is_settled else ""
         return settled * (len(names) > 1) + cure
     cure = f"{more} should settle it." if more else "More labels may not settle it."
@@ -140,9 +140,9 @@ def _outlook(decision: Decision, names: list[Any], findings: Findings) -> str:
             f"The choice is not settled: the labels put {names[decision.leader]} ahead but cannot "
             f"tell the two apart, so cross-validation broke the tie. {cure}"
         )
-    if decision.sureness >= 0.9 and findings.answered < ENOUGH:
+    if decision.confidence >= 0.9 and findings.answered < ENOUGH:
         return f"The choice is not settled, which takes {ENOUGH} labels."
-    return f"The choice is not settled: {odds} {decision.sureness:.0%}. {cure}"
+    return f"The choice is not settled: {odds} {decision.confidence:.0%}. {cure}"
 
 
 def _table(

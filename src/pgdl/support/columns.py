@@ -97,7 +97,7 @@ class CsvTable:
         return self.columns[column]
 
     def settings(self, column: str) -> list[Any]:
-        """A hyperparameter's values. A slip would make a level of its own, so it is an error."""
+        """A hyperparameter's values. A typing mistake would make a level, so it is an error."""
         texts = self.texts(column)
         if numbers := self._numeric_settings(column):
             return [int(n) if n.is_integer() else n for n in unrounded(numbers)]

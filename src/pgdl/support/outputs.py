@@ -26,10 +26,10 @@ TABLES = (".csv", ".tsv")
 _NEVER_READ_IN_FOLDERS = (*TABLES, ".html")
 _SHEET_KEY = re.compile(rb"v\d+_\d+_[0-9a-f]{16}-\d+_")
 
-Inputs = Iterable[Path | None]
+InputPaths = Iterable[Path | None]
 
 
-def require_output(path: Path | None, suffixes: Sequence[str], inputs: Inputs = ()) -> None:
+def require_output(path: Path | None, suffixes: Sequence[str], inputs: InputPaths = ()) -> None:
     """Find out before the work, and without touching anything, that a file can be written."""
     if path is None:
         return
@@ -42,7 +42,7 @@ def require_output(path: Path | None, suffixes: Sequence[str], inputs: Inputs = 
         raise PgdlError(f"{path}: the name must end in {' or '.join(suffixes)}.")
 
 
-def require_writable(path: Path, inputs: Inputs = ()) -> None:
+def require_writable(path: Path, inputs: InputPaths = ()) -> None:
     if path.is_dir():
         raise PgdlError(f"{path}: is a folder. Name a file.")
     if any(_is_part_of(path, each) for each in inputs if each):
@@ -83,7 +83,7 @@ class ResultsFolder(NamedTuple):
 
 @contextlib.contextmanager
 def results_in(
-    out: Path, names: Sequence[str], outdated: Sequence[str], inputs: Inputs = ()
+    out: Path, names: Sequence[str], outdated: Sequence[str], inputs: InputPaths = ()
 ) -> Iterator[ResultsFolder]:
     """Hold a folder for these files, which replace the last run's only if the block succeeds.
 

@@ -24,7 +24,7 @@ NO_GRADIENT = "the logits have no gradient there, as with token ids."
 
 Weights = Sequence[np.ndarray]  # a value for each of `Network.weights()`
 SecondOrder = Callable[[Weights, bool], List[np.ndarray]]  # of v, and whether it is in the weights
-Arrays = Dict[int, np.ndarray]  # by the position of a layer
+ByLayer = Dict[int, np.ndarray]  # by the position of a layer
 Maps = Dict[int, Tuple[np.ndarray, np.ndarray]]
 
 
@@ -186,7 +186,7 @@ class Network(abc.ABC):
         """Where the pass multiplies by constants between its layers."""
 
     @abc.abstractmethod
-    def rerouted(self, x: Any, weights: Weights, maps: Maps) -> Tuple[np.ndarray, Arrays]:
+    def rerouted(self, x: Any, weights: Weights, maps: Maps) -> Tuple[np.ndarray, ByLayer]:
         """The logits when the output h of each of these scaled layers is a * h + b instead.
 
         With them comes what each scaling step then made of it, in the layer's shape.

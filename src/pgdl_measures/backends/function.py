@@ -34,9 +34,9 @@ class FunctionNetwork(Network):
     def logits(self, x: Any, weights: Optional[Weights] = None) -> Iterator[np.ndarray]:
         for batch in self.batching.map(Pass.LOGITS, len(x), lambda rows: self._scores(x[rows])):
             logits = scores = batch.reshape(-1, self.units)
-            if self.form in (Form.SHARES, Form.CHANCES):
+            if self.form in (Form.SHARES, Form.SIGMOIDS):
                 logits = np.log(np.maximum(scores, TINY))
-            if self.form is Form.CHANCES:
+            if self.form is Form.SIGMOIDS:
                 logits -= np.log(np.maximum(1 - scores, TINY))
             yield np.pad(logits, [(0, 0), (self.classes - self.units, 0)])
 

@@ -13,7 +13,7 @@ class Form(enum.Enum):
     LOGITS = "logits"
     LOG_SHARES = "the logarithms of probabilities: logits, but for an offset in each example"
     SHARES = "probabilities that share one total, whose logarithms are the logits"
-    CHANCES = "a probability for each unit, whose log-odds is the logit"
+    SIGMOIDS = "a probability for each unit, whose log-odds is the logit"
 
 
 def form_of(found: np.ndarray, wider: Callable[[], np.ndarray]) -> Form:
@@ -31,7 +31,7 @@ def saturates(scores: np.ndarray, form: Form) -> bool:
     """Whether many examples' second largest probability is 0, or clipped."""
     if form is Form.LOGITS:
         return False
-    if form is Form.CHANCES:
+    if form is Form.SIGMOIDS:
         rivals = np.minimum(scores, 1 - scores).min(axis=1)
     else:
         rivals = np.sort(np.exp(scores) if form is Form.LOG_SHARES else scores)[:, -2]
@@ -46,4 +46,4 @@ def _form(scores: np.ndarray) -> Form:
         return Form.LOG_SHARES if scores.shape[1] > 1 and is_normalised else Form.LOGITS
     if scores.shape[1] > 1 and np.ptp(totals) <= TOLERANCE * totals.max():
         return Form.SHARES
-    return Form.CHANCES if scores.max() <= 1 else Form.LOGITS
+    return Form.SIGMOIDS if scores.max() <= 1 else Form.LOGITS

@@ -1,1 +1,1 @@
-"""What an estimate needs apart from the model: stand-ins, and a learner to judge them."""
+"""What an estimate needs apart from the model: synthetic examples and reference models."""

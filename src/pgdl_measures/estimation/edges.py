@@ -6,8 +6,8 @@ import numpy as np
 
 from ..perturbations import Lazy, same_class_pairs
 from ..probe import Probe
-from .kernel_learner import CHOSEN_ON, SIGNAL, KernelLearner
-from .stand_ins import Alignment
+from .kernel_ridge import CHOSEN_ON, SIGNAL, KernelRidge
+from .synthetic import Alignment
 
 CELLS, ORIENTATIONS = 7, 8
 LONGEST_SIDE = 64  # larger images are averaged down to about this
@@ -17,11 +17,11 @@ class EdgeModel:
     """Kernel ridge regression on histograms of edges, which reads shapes that pixels do not."""
 
     def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        self._regression = KernelLearner(edge_histograms(x), y)
-        self.hits_left_out = self._regression.guesses_left_out() == y
+        self._regression = KernelRidge(edge_histograms(x), y)
+        self.hits_left_out = self._regression.predictions_left_out() == y
         # Where colour decides the distance between images, pixels say little of their shapes.
         chance = np.bincount(y).max() / len(y)
-        on_pixels = KernelLearner(x, y).guesses_left_out() == y
+        on_pixels = KernelRidge(x, y).predictions_left_out() == y
         is_far_ahead = self.hits_left_out.mean() - chance > 2 * (on_pixels.mean() - chance)
         if is_far_ahead and _is_significant(1.0 * self.hits_left_out - on_pixels):
             self.alignment = Alignment.NONE
@@ -31,7 +31,7 @@ class EdgeModel:
             self.alignment = Alignment.SHIFT_AND_MIRROR
 
     def predictions(self, images: Any) -> np.ndarray:
-        return self._regression.guesses(edge_histograms(images))
+        return self._regression.predictions(edge_histograms(images))
 
     def _is_harmed_by_mirrors(self, x: np.ndarray, y: np.ndarray) -> bool:
         # Only images that alignment would mirror matter: shoes that all face left never are.
@@ -44,7 +44,7 @@ class EdgeModel:
         if not len(rows):
             return False
         mirrored = Lazy((len(rows),), lambda at: x[rows[at], :, ::-1])
-        hits = self._regression.guesses(edge_histograms(mirrored), without=rows) == y[rows]
+        hits = self._regression.predictions(edge_histograms(mirrored), without=rows) == y[rows]
         return _is_significant(1.0 * self.hits_left_out[rows] - hits)
 
 

@@ -6,13 +6,13 @@ import numpy as np
 from scipy import ndimage
 
 from ..examples import Sample
-from .kernel_learner import KernelLearner
+from .kernel_ridge import KernelRidge
 from .trial import PARENTS
 
 LEARNED_FROM, LONGEST_SIDE = 20_000, 32
 BATCH, ROUND, PATIENCE = 32, 250, 4  # images; steps; rounds without a gain on the held-back ones
 STEPS_FOR_2000, MOST_STEPS = 5000, 25_000
-HELD_BACK, POSED, UNLABELLED, REACH = 128, 0.7, 0.1, 2
+HELD_BACK, POSED, UNLABELLED, LONGEST_SHIFT = 128, 0.7, 0.1, 2
 SAMPLING_STEPS, GUIDED_STEPS, PILOT = 8, 5, 500
 CLARITY, MOST_GUIDANCE = 0.9, 3.0
 
@@ -36,7 +36,7 @@ class _Generator:
     """It works on standardised images of at most 32 by 32, and gives them back in their size."""
 
     def __init__(self, examples: Sample, seed: int) -> None:
-        from ..backends.tf_keras.flow import Flow
+        from ..backends.tf_keras.flow import FlowNetwork
 
         self._examples, self._seed, (x, y) = examples, seed, examples
         self._mean, self._deviation = float(x[:PARENTS].mean()), float(x[:PARENTS].std()) or 1.0
@@ -44,7 +44,7 @@ class _Generator:
         sides = np.minimum(x.shape[1:3], LONGEST_SIDE)
         self._x = (_resized(x, sides) - self._mean) / self._deviation
         self._x = np.pad(self._x, [(0, 0), *((0, -side % 4) for side in sides), (0, 0)], "edge")
-        self._sides, self._flow = sides, Flow(self._x.shape[1:], self._any, self._rng(0))
+        self._sides, self._flow = sides, FlowNetwork(self._x.shape[1:], self._any, self._rng(0))
 
     def after(self, state: State, steps: int, count: int) -> State:
         """The state a round later; or the samples, once the held-back images gain no more."""
@@ -63,12 +63,14 @@ class _Generator:
         return {**self._flow.state(), "losses": np.array([*losses, loss])}
 
     def samples(self, count: int) -> np.ndarray:
-        """Guided toward their classes, until the kernel learner finds them nearly as clear."""
+        """Guided toward their classes, until the reference model finds them nearly as clear."""
         x, y = (each[:PARENTS] for each in self._examples)
-        learner, pilot = KernelLearner(x, y), np.resize(self._y, min(PILOT, count))
-        plain, guided = (np.mean(learner.guesses(self._drawn(pilot, g)) == pilot) for g in (1, 2))
+        reference, pilot = KernelRidge(x, y), np.resize(self._y, min(PILOT, count))
+        plain, guided = (
+            np.mean(reference.predictions(self._drawn(pilot, g)) == pilot) for g in (1, 2)
+        )
         chance = np.bincount(y).max() / len(y)
-        wanted = chance + CLARITY * (np.mean(learner.guesses_left_out() == y) - chance)
+        wanted = chance + CLARITY * (np.mean(reference.predictions_left_out() == y) - chance)
         guidance = np.clip(1 + (wanted - plain) / max(guided - plain, 1e-3), 1, MOST_GUIDANCE)
         return self._drawn(np.resize(self._y, count), float(guidance))
 
@@ -106,18 +108,20 @@ class _Generator:
 
 
 def _posed(x: np.ndarray, rng: np.random.RandomState) -> Tuple[np.ndarray, np.ndarray]:
-    """Flipped and shifted, which delays learning by heart. The network is told the pose."""
-    poses = np.c_[rng.randint(2, size=len(x)), rng.randint(-REACH, REACH + 1, (len(x), 2))]
+    """Flipped and shifted, which delays memorization. The network is told the pose."""
+    poses = np.c_[
+        rng.randint(2, size=len(x)), rng.randint(-LONGEST_SHIFT, LONGEST_SHIFT + 1, (len(x), 2))
+    ]
     poses *= rng.rand(len(x), 1) < POSED
     padded, (height, width) = (
-        np.pad(x, [(0, 0), *[(REACH, REACH)] * 2, (0, 0)], "edge"),
+        np.pad(x, [(0, 0), *[(LONGEST_SHIFT, LONGEST_SHIFT)] * 2, (0, 0)], "edge"),
         x.shape[1:3],
     )
     moved = [
-        image[REACH + down :, REACH + right :][:height, :width][:, :: 1 - 2 * flip]
+        image[LONGEST_SHIFT + down :, LONGEST_SHIFT + right :][:height, :width][:, :: 1 - 2 * flip]
         for image, (flip, down, right) in zip(padded, poses)
     ]
-    return np.stack(moved), np.asarray(poses / [1, REACH, REACH], np.float32)
+    return np.stack(moved), np.asarray(poses / [1, LONGEST_SHIFT, LONGEST_SHIFT], np.float32)
 
 
 def _noise_and_times(x: np.ndarray, rng: np.random.RandomState) -> Tuple[Any, Any]:

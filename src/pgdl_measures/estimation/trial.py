@@ -1,4 +1,4 @@
-"""The stand-ins that a model is tried on, and all else of its estimate that needs no model."""
+"""The synthetic examples that a model is tried on, and how the reference model does on them."""
 
 from typing import Any, Callable, List, NamedTuple, Optional, Tuple, Type
 
@@ -6,17 +6,17 @@ import numpy as np
 
 from ..examples import most_examples
 from ..perturbations import Lazy, Rng
-from .kernel_learner import KernelLearner, best_learner
-from .stand_ins import Alignment, Crossing, blended
+from .kernel_ridge import KernelRidge, best_regression
+from .synthetic import Alignment, Crossing, mixed_examples
 
 SAMPLES, PARENTS = 7000, 2000
 NEIGHBOURS, NEAR_SHARE = 10, 0.1  # a donor is among so many of the nearest, or that share if more
 SMOOTH_RIDGE = 0.5
 FEWEST, FEWEST_PER_CLASS = 100, 6  # below which the estimate has been seen to fail
-TOKENIZED = "texts that are tokenized have no stand-ins. Give the texts themselves."
+TOKENIZED = "texts that are tokenized have no synthetic examples. Give the texts themselves."
 NO_SIGNAL = (
-    "a simple learner finds no signal in the data, so stand-ins cannot tell whether a model has "
-    "found some."
+    "kernel ridge regression finds no signal in the data, so synthetic examples cannot tell "
+    "whether a model has found some."
 )
 
 
@@ -26,21 +26,23 @@ class Generation(NamedTuple):
 
 
 class SoftLabels(NamedTuple):
-    """The kernel learner's belief in each stand-in's class. It is smoother if that is better."""
+    """The reference model's class probabilities, from a stronger ridge if that predicts better."""
 
     left_out: np.ndarray  # its accuracy in each class
-    chances: np.ndarray  # of each class, for the first stand-ins
+    probabilities: np.ndarray  # of each class, for the first synthetic examples
 
 
 class Trial(NamedTuple):
-    labels: np.ndarray  # of the parents, the training examples that the stand-ins are made from
+    labels: (
+        np.ndarray
+    )  # of the parents, the training examples that the synthetic examples are made from
     generations: List[Generation]
-    # The kernel learner's accuracy in each class: on left-out examples, on stand-ins, and on
-    # stand-ins whose parents are left out.
-    learner: Tuple[np.ndarray, np.ndarray, np.ndarray]
+    # The reference model's accuracy in each class: on left-out examples, on synthetic ones, and on
+    # synthetic ones whose parents are left out.
+    reference: Tuple[np.ndarray, np.ndarray, np.ndarray]
     soft_labels: Optional[SoftLabels] = None
-    has_signal: bool = True  # whether the learner does better than guessing
-    idle_share: float = 0.0  # of the columns, that the learner did best to leave out
+    has_signal: bool = True  # whether the reference model does better than chance
+    idle_share: float = 0.0  # of the columns, that the reference model did best to leave out
     is_of_words: bool = False  # whether it read texts, by counting their words
 
     def flaw(self, examples: int = 0) -> str:
@@ -58,13 +60,13 @@ def too_few(y: np.ndarray, examples: int = 0) -> str:
 
 
 def image_trial(x: np.ndarray, y: np.ndarray, rng: Rng, count: int, alignment: Alignment) -> Trial:
-    learner, half, classes = KernelLearner(x, y), _half(x[0].size, count), np.unique(y)
-    first = Generation(*blended(x, y, rng, count, alignment))
+    reference, half, classes = KernelRidge(x, y), _half(x[0].size, count), np.unique(y)
+    first = Generation(*mixed_examples(x, y, rng, count, alignment))
     start = _start(first.inputs, half)
-    second = Generation(*blended(start, first.labels[:half], rng, half, alignment))
-    known = by_class(learner.guesses_left_out(), y, classes)
-    on_stand_ins = by_class(learner.guesses(start), first.labels[:half], classes)
-    return Trial(y, [first, second], (known, on_stand_ins, known))
+    second = Generation(*mixed_examples(start, first.labels[:half], rng, half, alignment))
+    known = by_class(reference.predictions_left_out(), y, classes)
+    on_synthetic = by_class(reference.predictions(start), first.labels[:half], classes)
+    return Trial(y, [first, second], (known, on_synthetic, known))
 
 
 def flat_trial(
@@ -74,48 +76,48 @@ def flat_trial(
     count: int,
     cross: Callable[[Any, Crossing], Any],
     as_numbers: Callable[[Any], Any] = lambda x: x,
-    kind: Type[KernelLearner] = KernelLearner,
+    kind: Type[KernelRidge] = KernelRidge,
 ) -> Trial:
-    """`cross` makes stand-ins in the parents' form, and `as_numbers` what the learner reads."""
+    """Make the trial for flat inputs. `as_numbers` gives what the reference model reads."""
     x, width = as_numbers(parents), int(np.prod(parents.shape[1:]))
-    learner, rows = best_learner(x, y, kind), np.resize(np.arange(len(y)), count)
-    neighbours = learner.neighbours(max(NEIGHBOURS, int(NEAR_SHARE * len(y))))[rows]
+    reference, rows = best_regression(x, y, kind), np.resize(np.arange(len(y)), count)
+    neighbours = reference.neighbours(max(NEIGHBOURS, int(NEAR_SHARE * len(y))))[rows]
     first = Crossing(rows[:, None]).further(neighbours, width, rng)
     second = first.further(neighbours[: _half(kind.row_floats(x), count)], width, rng)
     generations = [Generation(cross(parents, c), y[c.sources[:, 0]]) for c in (first, second)]
-    return judged_by(learner, x, y, generations, as_numbers)
+    return judged_by(reference, x, y, generations, as_numbers)
 
 
 def judged_by(
-    learner: KernelLearner,
+    reference: KernelRidge,
     x: Any,
     y: np.ndarray,
     generations: List[Generation],
     as_numbers: Callable[[Any], Any],
 ) -> Trial:
-    """`x` is the parents `as_numbers`. Stand-ins take their parents in turn."""
+    """`x` is the parents `as_numbers`. Synthetic examples take their parents in turn."""
     inputs, count, classes = generations[0].inputs, len(generations[-1].labels), np.unique(y)
     start = Lazy((count,), lambda at: as_numbers(inputs[at.start : min(at.stop, count)]))
     rows = np.resize(np.arange(len(y)), count)
     accuracies = (
-        by_class(learner.guesses_left_out(), y, classes),
-        by_class(learner.guesses(start), y[rows], classes),
-        by_class(learner.guesses(start, without=rows), y[rows], classes),
+        by_class(reference.predictions_left_out(), y, classes),
+        by_class(reference.predictions(start), y[rows], classes),
+        by_class(reference.predictions(start, without=rows), y[rows], classes),
     )
-    best = smoothed_if_better(learner, x, y)
-    soft = SoftLabels(by_class(best.guesses_left_out(), y, classes), best.chances(start))
-    idle = float(np.mean(np.equal(learner.weighing.scales, 0)))
+    best = smoothed_if_better(reference, x, y)
+    soft = SoftLabels(by_class(best.predictions_left_out(), y, classes), best.probabilities(start))
+    idle = float(np.mean(np.equal(reference.weighing.scales, 0)))
     return Trial(y, generations, accuracies, soft, best.finds_signal(), idle)
 
 
-def smoothed_if_better(learner: KernelLearner, x: Any, y: np.ndarray) -> KernelLearner:
-    smooth = type(learner)(x, y, learner.weighing, SMOOTH_RIDGE)
-    return min(learner, smooth, key=lambda each: each.error)
+def smoothed_if_better(reference: KernelRidge, x: Any, y: np.ndarray) -> KernelRidge:
+    smooth = type(reference)(x, y, reference.weighing, SMOOTH_RIDGE)
+    return min(reference, smooth, key=lambda each: each.error)
 
 
-def by_class(guesses: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each class's accuracy. One with too few examples to have stand-ins counts as all wrong."""
-    return class_means(guesses == y, y, classes)
+def by_class(predictions: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return each class's accuracy, which is 0 for one that has no example here."""
+    return class_means(predictions == y, y, classes)
 
 
 def class_means(values: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -26,9 +26,38 @@ def dbi(
     p: float = 2.0,
     samples: int = 1200,
 ) -> float:
-    """Davies-Bouldin index of a layer's features: scatter within classes over distance between.
+    """Compute the Davies-Bouldin index of a layer's features.
 
-    Natekar & Sharma (2020), equations 1 to 4, averaged over minibatches.
+    It is the scatter within classes over the distance between them, averaged over minibatches.
+
+    Parameters
+    ----------
+    layer : int or str, optional
+        The layer, by index or name, or "input". By default it is the first with a kernel.
+    reduce : {"pool", "pca", "none"}
+        How the features are made smaller: 4x4 max pooling, 25 principal components, or not at all.
+    over : {"mean", "max"}
+        How a class's ratios to the other classes are combined.
+    p : float
+        The order of the norm.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Natekar & Sharma (2020), equations 1 to 4.
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "dbi(layer=-3)")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    1.15
     """
 
     def index(features: np.ndarray, y: np.ndarray) -> float:
@@ -41,7 +70,33 @@ def dbi(
 def silhouette(
     probe: Probe, *, layer: LayerChoice = None, reduce: str = "pool", samples: int = 1200
 ) -> float:
-    """One minus the silhouette coefficient of the same features."""
+    """Compute one minus the silhouette coefficient of a layer's features.
+
+    Parameters
+    ----------
+    layer : int or str, optional
+        The layer, by index or name, or "input". By default it is the first with a kernel.
+    reduce : {"pool", "pca", "none"}
+        How the features are made smaller: 4x4 max pooling, 25 principal components, or not at all.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Natekar & Sharma (2020).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "silhouette")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    0.934
+    """
     from sklearn.metrics import silhouette_score
 
     def score(features: np.ndarray, y: np.ndarray) -> float:
@@ -54,7 +109,35 @@ def silhouette(
 def calinski_harabasz(
     probe: Probe, *, layer: LayerChoice = None, reduce: str = "pool", samples: int = 1200
 ) -> float:
-    """The inverse Calinski-Harabasz index: variance within classes over variance between."""
+    """Compute the inverse of the Calinski-Harabasz index of a layer's features.
+
+    It is the variance within classes over the variance between them.
+
+    Parameters
+    ----------
+    layer : int or str, optional
+        The layer, by index or name, or "input". By default it is the first with a kernel.
+    reduce : {"pool", "pca", "none"}
+        How the features are made smaller: 4x4 max pooling, 25 principal components, or not at all.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Natekar & Sharma (2020).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "calinski_harabasz")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    0.0924
+    """
 
     def score(features: np.ndarray, y: np.ndarray) -> float:
         centroids, members = _centroids(features, y)

@@ -18,9 +18,32 @@ NUDGE = 0.01  # of the data's deviation along a direction, for its finite differ
 def constrained_margin(
     probe: Probe, *, directions: int = 0, steps: int = 10, samples: int = 200
 ) -> float:
-    """Minus the mean distance to the boundary along the inputs' first principal directions.
+    """Compute minus the distance to the boundary along the inputs' principal directions.
 
-    `directions=0` takes the knee of the explained variance; `steps=0` is the one-step form.
+    Parameters
+    ----------
+    directions : int
+        The number of principal directions. With 0, it is the knee of the explained variance.
+    steps : int
+        The number of steps toward the boundary. With 0, the distance is a first-order one.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Mouton et al. (2024).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "constrained_margin(samples=20)")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    -3.09
     """
     probe.require_continuous()
     probe.require_logits()

@@ -17,9 +17,30 @@ Point = List[np.ndarray]  # a value for each weight
 
 @measure(signed=True, limits={"tolerance": Between(1e-6, 1)})
 def hessian_top(probe: Probe, *, tolerance: float = 0.05, samples: int = 500) -> float:
-    """The largest eigenvalue of the mean loss's Hessian, by Lanczos's method.
+    """Compute the largest eigenvalue of the mean loss's Hessian, by Lanczos's method.
 
-    `tolerance` bounds the residual, and the eigenvalue's error is nearer to its square.
+    Parameters
+    ----------
+    tolerance : float
+        A bound on the residual. The eigenvalue's error is nearer to its square.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Yao et al. (2020), "PyHessian".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "hessian_top(samples=50)")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    95.3
     """
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
@@ -49,9 +70,33 @@ def hessian_top(probe: Probe, *, tolerance: float = 0.05, samples: int = 500) ->
 
 @measure(signed=True, limits={"draws": Between(1)})
 def hessian_trace(probe: Probe, *, draws: int = 16, samples: int = 500) -> float:
-    """The trace of the mean loss's Hessian, by Hutchinson's random signs.
+    """Estimate the trace of the mean loss's Hessian, by Hutchinson's method.
 
-    Each batch of examples gets signs of its own, which costs nothing and divides the variance.
+    Each batch of examples gets random signs of its own, which costs nothing and divides the
+    variance.
+
+    Parameters
+    ----------
+    draws : int
+        The number of random vectors for each batch.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Yao et al. (2020), "PyHessian".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "hessian_trace(samples=50)")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    450
     """
     probe = probe.as_stored()
     x, y = probe.sample(samples)
@@ -69,7 +114,31 @@ def hessian_trace(probe: Probe, *, draws: int = 16, samples: int = 500) -> float
 
 @measure(signed=True, limits={"radius": Between(0)})
 def sam_sharpness(probe: Probe, *, radius: float = 0.05, samples: int = 500) -> float:
-    """The rise in the mean loss after SAM's step of that length (Foret et al. 2021)."""
+    """Compute the rise in the mean loss after one step along its gradient.
+
+    Parameters
+    ----------
+    radius : float
+        The length of the step.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Foret et al. (2021), "Sharpness-aware minimization".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "sam_sharpness")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    0.193
+    """
     probe = probe.as_stored()
     x, y = probe.sample(samples)
     weights = probe.weights()
@@ -83,23 +152,48 @@ def sam_sharpness(probe: Probe, *, radius: float = 0.05, samples: int = 500) -> 
 def adaptive_sharpness(
     probe: Probe, *, radius: float = 0.002, steps: int = 10, samples: int = 512
 ) -> float:
-    """The worst rise in loss when each weight moves by a share of itself, with logits normalised.
+    """Compute the worst rise in loss when each weight moves by a share of itself.
 
-    The mean over batches of 128, as in Andriushchenko et al. (2023).
+    The logits are normalised, and the value is the mean over batches of 128.
+
+    Parameters
+    ----------
+    radius : float
+        The share by which a weight may move.
+    steps : int
+        The number of steps of gradient ascent.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Andriushchenko et al. (2023).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "adaptive_sharpness(samples=50)")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    0.0127
     """
     if probe.classes < 3:
         raise NotApplicable("with two classes, normalised logits keep nothing but their sign.")
     probe = probe.as_stored()
     x, y = probe.sample(samples)
     weights = probe.weights()
-    reach = _learned(probe, [radius * np.abs(w) for w in weights])
+    bounds = _learned(probe, [radius * np.abs(w) for w in weights])
 
     def rise(x: np.ndarray, y: np.ndarray) -> float:
         best, stride = weights, 2.0
         first, pull = _normalised_loss(probe.logits(x), y)
         worst, slopes = first, probe.weight_gradients(x, pull, best)
         for _ in range(steps):
-            moves = zip(best, weights, reach, slopes)
+            moves = zip(best, weights, bounds, slopes)
             point = [np.clip(b + stride * r * np.sign(s), w - r, w + r) for b, w, r, s in moves]
             loss, pull = _normalised_loss(probe.logits(x, point), y)
             if loss > worst:
@@ -114,7 +208,29 @@ def adaptive_sharpness(
 
 @measure
 def fisher_rao(probe: Probe, *, samples: int = 500) -> float:
-    """The empirical Fisher-Rao norm of the weights (Liang et al. 2019)."""
+    """Compute the empirical Fisher-Rao norm of the weights.
+
+    Parameters
+    ----------
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Liang et al. (2019).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "fisher_rao")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    3.92
+    """
     probe = probe.as_stored()
     slopes = probe.gradient_products(*probe.sample(samples), _learned(probe, probe.weights()))
     return float(np.sqrt(np.mean(np.square(slopes, dtype=np.float64))))
@@ -122,7 +238,29 @@ def fisher_rao(probe: Probe, *, samples: int = 500) -> float:
 
 @measure
 def gradient_noise(probe: Probe, *, samples: int = 500) -> float:
-    """The variance of the examples' gradients, summed over the weights (Jiang et al. 2019)."""
+    """Compute the variance of the examples' gradients, summed over the weights.
+
+    Parameters
+    ----------
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Jiang et al. (2019), "Fantastic generalization measures and where to find them".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "gradient_noise(samples=50)")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    87.9
+    """
     probe = probe.as_stored()
     x, y = probe.sample(samples)
     total = _learned(probe, probe.loss_gradients(x, y, probe.weights()))

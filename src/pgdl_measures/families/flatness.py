@@ -19,9 +19,34 @@ Point = List[np.ndarray]  # a value for each weight
 
 @measure(limits={"drop": _DROP, "steps": Between(1)})
 def sharpness(probe: Probe, *, drop: float = 0.1, steps: int = 8, samples: int = 500) -> float:
-    """1/r^2 for the largest box of radius r around the weights that costs under `drop` accuracy.
+    """Compute 1/r^2, for the largest box of radius r around the weights that keeps the accuracy.
 
-    The worst point in the box is sought by projected gradient ascent (Jiang et al. 2019).
+    The worst point in the box is sought by projected gradient ascent.
+
+    Parameters
+    ----------
+    drop : float
+        The loss of training accuracy that is allowed.
+    steps : int
+        The number of steps of that ascent.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Jiang et al. (2019), "Fantastic generalization measures and where to find them".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "sharpness(samples=50)")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    1.63e+05
     """
     x, y = probe.sample(samples)
     weights, reach = probe.folded_weights()
@@ -48,9 +73,34 @@ def sharpness(probe: Probe, *, drop: float = 0.1, steps: int = 8, samples: int =
 def pac_bayes(
     probe: Probe, *, relative: bool = False, drop: float = 0.1, draws: int = 4, samples: int = 500
 ) -> float:
-    """1/s^2 for the scale s of Gaussian weight noise that costs `drop` of training accuracy.
+    """Compute 1/s^2, for the scale s of Gaussian weight noise that costs a given accuracy.
 
-    With `relative`, each weight's noise is in proportion to its size (Jiang et al. 2019).
+    Parameters
+    ----------
+    relative : bool
+        Whether each weight's noise is in proportion to its size.
+    drop : float
+        The loss of training accuracy that is allowed.
+    draws : int
+        The number of draws of the noise.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Jiang et al. (2019), "Fantastic generalization measures and where to find them".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "pac_bayes(samples=50)")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    851
     """
     (weights, reach), rng = probe.folded_weights(), probe.rng("pac_bayes")
 
@@ -72,7 +122,29 @@ def pac_bayes(
 
 @measure
 def jacobian_norm(probe: Probe, *, samples: int = 500) -> float:
-    """Mean squared entry of the logits' Jacobian at each layer's input, averaged over layers."""
+    """Compute the mean squared entry of the logits' Jacobian, averaged over the layers' inputs.
+
+    Parameters
+    ----------
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    The contest's starting kit (2020).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "jacobian_norm(samples=50)")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    0.033
+    """
     if not probe.has_own_logits:
         raise NotApplicable("the model makes its probabilities in a way that hides its logits.")
     x, classes = probe.sample(samples).x, probe.classes

@@ -16,9 +16,34 @@ WEIGHT_OF_SAMPLES = 0.5
 
 @measure(signed=True, limits={"steps": Between(0)}, slow=True)
 def generated_gap(probe: Probe, *, steps: int = 0, samples: int = 6000) -> float:
-    """The mean of `estimated_gap` and the drop on samples from a generator of the training set.
+    """Average `estimated_gap` and the drop in accuracy on a generator's samples.
 
-    `steps` caps the generator's training; with 0 the cap follows the number of examples.
+    The generator is trained once on the training images. On other inputs, the value is
+    `estimated_gap`.
+
+    Parameters
+    ----------
+    steps : int
+        A cap on the generator's training steps. With 0, it follows the number of examples.
+    samples : int
+        The number of generated images.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    This project; see docs/methods.md. The idea is that of Zhang, Gupta, Saunshi & Arora (2022).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> untrained = "generated_gap(steps=2, samples=50)"  # the defaults take some minutes
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, untrained)
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    0.575
     """
     on_mixup_examples = estimated_gap(probe)
     if not needs_generator(probe):

@@ -5,7 +5,7 @@ from typing import Any, Callable, List, Tuple
 import numpy as np
 
 from .. import images
-from ..perturbations import blend, blends
+from ..perturbations import interpolate, mixup_examples
 from ..probe import Probe
 from ..registry import Between, measure
 from .robustness import log_softmax
@@ -15,9 +15,30 @@ Transform = Callable[[np.ndarray, Any], np.ndarray]
 
 @measure(needs="images")
 def augment_consistency(probe: Probe, *, samples: int = 2000) -> float:
-    """A penalty for each transform that changes the prediction, else the change in confidence.
+    """Sum a penalty for each augmentation that changes the prediction.
 
-    The second-placed entry, by Aithal, Kashyap & Subramanyam.
+    One that leaves the prediction adds the change in its probability instead.
+
+    Parameters
+    ----------
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Aithal, Kashyap & Subramanyam, who came second in the contest.
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "augment_consistency")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    10.4
     """
     x, rng = probe.sample(samples).x, probe.rng("consistency")
     first, second = rng.uniform(0.6, 1.6, (2, len(x)))
@@ -57,9 +78,32 @@ def _boxes(rng: np.random.RandomState, count: int, size: np.ndarray) -> np.ndarr
 
 @measure(needs="images", limits={"neighbours": Between(1)})
 def neighbourhood_invariance(probe: Probe, *, neighbours: int = 10, samples: int = 1000) -> float:
-    """One minus the share of an image and its random transforms that get their commonest class.
+    """Compute one minus the share of an image's transforms that get their commonest class.
 
-    After Ng et al. (2023). Each transform is a flip or none, and a shift of up to an eighth.
+    Each transform is a flip or none, and a shift of up to an eighth.
+
+    Parameters
+    ----------
+    neighbours : int
+        The number of transforms of each image.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Ng et al. (2023).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "neighbourhood_invariance")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    0.354
     """
     x, rng = probe.sample(samples).x, probe.rng("neighbourhood")
 
@@ -75,9 +119,30 @@ def neighbourhood_invariance(probe: Probe, *, neighbours: int = 10, samples: int
 
 @measure(signed=True, limits={"graphs": Between(1)})
 def label_variation(probe: Probe, *, graphs: int = 5, samples: int = 500) -> float:
-    """How much blended labels differ between nearest neighbours at the last layer's input.
+    """Compute how much mixup labels differ between nearest neighbours in the last features.
 
-    The third-placed entry, by Lassance et al., as a median over several graphs.
+    Parameters
+    ----------
+    graphs : int
+        The number of graphs, of which the median is taken.
+    samples : int
+        The number of mixup examples in a graph.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Lassance et al., who came third in the contest.
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "label_variation")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    42.9
     """
     x, y = probe.sample(4 * samples)
     rng, layer = probe.rng("label_variation"), -2 if len(probe.layers) > 1 else "input"
@@ -88,8 +153,8 @@ def label_variation(probe: Probe, *, graphs: int = 5, samples: int = 500) -> flo
     variations = []
     for _ in range(graphs):
         pairs, weights = np.stack([chosen, rng.permutation(chosen)], 1), rng.beta(2, 2, len(chosen))
-        features = probe.activations(blends(probe, x, pairs, weights), layer)
-        labels = blend(one_hot[y[pairs[:, 0]]], one_hot[y[pairs[:, 1]]], weights)
+        features = probe.activations(mixup_examples(probe, x, pairs, weights), layer)
+        labels = interpolate(one_hot[y[pairs[:, 0]]], one_hot[y[pairs[:, 1]]], weights)
         variations.append(variation(features.reshape(len(pairs), -1), labels))
     return float(np.median(variations))
 

@@ -25,19 +25,67 @@ _READINGS: Tuple[Callable[[np.ndarray], np.ndarray], ...] = (
 
 @measure
 def relative_flatness(probe: Probe, *, samples: int = 2000) -> float:
-    """The last layer's Hessian, traced against its weights' products (Petzka et al. 2021)."""
+    """Compute the relative flatness of the last layer.
+
+    It is the trace of each block of its Hessian, times the product of those two classes' weights.
+
+    Parameters
+    ----------
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Petzka et al. (2021).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "relative_flatness")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    12.2
+    """
     (h, is_linear), kernel = _features(probe, samples), _kernel(probe)
     if not is_linear:
         raise NotApplicable(_NOT_LINEAR)
-    chances = special.softmax(np.float64(probe.sample_logits(samples)), axis=1)
+    probabilities = special.softmax(np.float64(probe.sample_logits(samples)), axis=1)
     products = kernel.T @ kernel
-    bends = chances @ np.diag(products) - np.sum(chances @ products * chances, axis=1)
+    bends = probabilities @ np.diag(products) - np.sum(
+        probabilities @ products * probabilities, axis=1
+    )
     return max(0.0, float(np.mean(np.square(h).sum(axis=1) * bends)))
 
 
 @measure
 def neural_collapse(probe: Probe, *, samples: int = 2000) -> float:
-    """NC1: the scatter within classes against that between them (Papyan, Han & Donoho 2020)."""
+    """Compute NC1, the last features' scatter within classes over that between them.
+
+    Parameters
+    ----------
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Papyan, Han & Donoho (2020).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "neural_collapse")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    0.318
+    """
     h, _ = _features(probe, samples)
     labels, members = np.unique(probe.sample(samples).y, return_inverse=True)
     if len(labels) == len(h):

@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import NotApplicable
 from ..images import augmented
 from ..layers import LayerChoice
-from ..perturbations import Lazy, blends, same_class_pairs
+from ..perturbations import Lazy, mixup_examples, same_class_pairs
 from ..probe import Probe
 from ..registry import SHARE, Limit, measure
 from .robustness import AUGMENT_LIMITS
@@ -24,9 +24,35 @@ def margin(
     variance: str = "total",
     samples: int = 1000,
 ) -> float:
-    """Minus the normalised distance from a layer's features to the decision boundary.
+    """Compute minus the normalised distance from a layer's features to the decision boundary.
 
+    Parameters
+    ----------
+    layer : int or str, optional
+        The layer, by index or name, or "input". By default it is the first with a kernel.
+    summary : {"signature", "mean"}
+        The mean of the three quartiles and two fences, or the plain mean.
+    variance : {"total", "trimmed"}
+        What the distance is normalised by: the sum of the features' variances, or their 5%-trimmed
+        mean.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
     Natekar & Sharma (2020), equations 11 to 13.
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "margin")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    -0.00723
     """
     return -_summarise(distribution(probe, *probe.sample(samples), layer, variance), summary)
 
@@ -43,7 +69,42 @@ def augment_margin(
     variance: str = "total",
     samples: int = 1000,
 ) -> float:
-    """The margin on augmented training images."""
+    """Compute `margin` on augmented training images.
+
+    Parameters
+    ----------
+    augment : {"generic", "specialised"}
+        Flips, contrast and zoom; or also hue, saturation and brightness.
+    colour : float
+        The largest change of hue and brightness.
+    zoom_share : float
+        The share of the images that are zoomed.
+    layer : int or str, optional
+        The layer, by index or name, or "input". By default it is the first with a kernel.
+    summary : {"signature", "mean"}
+        The mean of the three quartiles and two fences, or the plain mean.
+    variance : {"total", "trimmed"}
+        What the distance is normalised by: the sum of the features' variances, or their 5%-trimmed
+        mean.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Natekar & Sharma (2020).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "augment_margin")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    -0.00128
+    """
     x, y = probe.sample(samples)
     images = augmented(x, probe.rng("augment"), augment, colour, zoom_share)
     return -_summarise(distribution(probe, images, y, layer, variance), summary)
@@ -59,10 +120,41 @@ def mixup_margin(
     variance: str = "total",
     samples: int = 1000,
 ) -> float:
-    """The margin on blends of same-class training examples."""
+    """Compute `margin` on interpolations of two training examples of one class.
+
+    Parameters
+    ----------
+    weight : float
+        The share of the second example in a mixup example, which is lambda in the paper.
+    layer : int or str, optional
+        The layer, by index or name, or "input". By default it is the first with a kernel.
+    summary : {"signature", "mean"}
+        The mean of the three quartiles and two fences, or the plain mean.
+    variance : {"total", "trimmed"}
+        What the distance is normalised by: the sum of the features' variances, or their 5%-trimmed
+        mean.
+    samples : int
+        The number of mixup examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Natekar & Sharma (2020).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "mixup_margin")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    -0.00494
+    """
     x, y = probe.sample(samples)
     pairs = same_class_pairs(y, probe.rng("mixup"), samples)
-    mixed = blends(probe, x, pairs, weight)
+    mixed = mixup_examples(probe, x, pairs, weight)
     return -_summarise(distribution(probe, mixed, y[pairs[:, 0]], layer, variance), summary)
 
 
@@ -76,7 +168,38 @@ def adversarial_margin(
     variance: str = "total",
     samples: int = 1000,
 ) -> float:
-    """The margin after one gradient-sign step against it, of `step` times the data's range."""
+    """Compute `margin` after one gradient-sign step against it.
+
+    Parameters
+    ----------
+    step : float
+        The step's size, as a share of the data's range.
+    layer : int or str, optional
+        The layer, by index or name, or "input". By default it is the first with a kernel.
+    summary : {"signature", "mean"}
+        The mean of the three quartiles and two fences, or the plain mean.
+    variance : {"total", "trimmed"}
+        What the distance is normalised by: the sum of the features' variances, or their 5%-trimmed
+        mean.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Natekar & Sharma (2020).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "adversarial_margin")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    -0.00346
+    """
     probe.require_continuous()
     x, y = probe.sample(samples)
     low, high = x.min(), x.max()

@@ -15,35 +15,132 @@ LEAST_TAIL = 5
 
 @measure(signed=True, limits={"method": ("reshape", "fft")})
 def spectral_over_margin(probe: Probe, *, method: str = "reshape", samples: int = 2000) -> float:
-    """Log of the product of the kernels' squared spectral norms, over the squared margin."""
+    """Compute the log of the product of the squared spectral norms, over the squared margin.
+
+    Parameters
+    ----------
+    method : {"reshape", "fft"}
+        Take each kernel as a matrix, or as the circular convolution that it is, which is slow.
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Jiang et al. (2019), "Fantastic generalization measures and where to find them".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "spectral_over_margin")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    10.5
+    """
     norm = _circular_square if method == "fft" else _reshaped_square
     return _over_margin(probe, map(norm, probe.kernels()), samples)
 
 
 @measure(signed=True)
 def frobenius_over_margin(probe: Probe, *, samples: int = 2000) -> float:
-    """Log of the product of the kernels' squared Frobenius norms, over the squared margin."""
+    """Compute the log of the product of the squared Frobenius norms, over the squared margin.
+
+    Parameters
+    ----------
+    samples : int
+        The number of training examples.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Jiang et al. (2019), "Fantastic generalization measures and where to find them".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "frobenius_over_margin")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    18
+    """
     squares = (np.square(kernel.array, dtype=np.float64).sum() for kernel in probe.kernels())
     return _over_margin(probe, squares, samples)
 
 
 @measure
 def vc_dimension(probe: Probe) -> float:
-    """A bound on the VC dimension, from the number of kernels and of their weights."""
+    """Compute a bound on the VC dimension, from the numbers of kernels and of their weights.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Jiang et al. (2019), "Fantastic generalization measures and where to find them".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "vc_dimension")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    5.62e+05
+    """
     depth, size = len(probe.kernels()), sum(kernel.array.size for kernel in probe.kernels())
     return float(depth + 2 * depth * size * np.log(22 * 1024 * depth))
 
 
 @measure(needs="initial_weights")
 def distance_from_init(probe: Probe) -> float:
-    """The squared distance of the learned weights from their initial values."""
+    """Compute the squared distance of the learned weights from their initial values.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    The contest's starting kit (2020).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "distance_from_init")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    15.3
+    """
     pairs = zip(probe.weights(), probe.initial_weights(), probe.learned())
     return float(sum(np.square(w - w0, dtype=np.float64).sum() for w, w0, kept in pairs if kept))
 
 
 @measure(signed=True)
 def path_norm(probe: Probe) -> float:
-    """The summed output on an input of ones, with every weight squared (Jiang et al. 2019)."""
+    """Compute the summed output for an input of ones, with every weight squared.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Jiang et al. (2019), "Fantastic generalization measures and where to find them".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "path_norm")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    7.87e+03
+    """
     if not probe.has_own_logits:
         raise NotApplicable("the model makes its probabilities in a way that hides its logits.")
     total = probe.squared_logits().sum(dtype=np.float64)
@@ -54,9 +151,28 @@ def path_norm(probe: Probe) -> float:
 
 @measure(signed=True)
 def weight_alpha(probe: Probe, *, weighted: bool = False) -> float:
-    """The mean power-law exponent of the kernels' spectra (Martin & Mahoney).
+    """Compute the mean power-law exponent of the kernels' spectra.
 
-    With `weighted`, each is multiplied by log10 of its largest eigenvalue.
+    Parameters
+    ----------
+    weighted : bool
+        Whether each exponent is multiplied by log10 of the largest eigenvalue.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Martin & Mahoney, as in WeightWatcher.
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "weight_alpha")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    9.38
     """
     exponents = []
     for kernel in probe.kernels(folded=False):
@@ -71,7 +187,26 @@ def weight_alpha(probe: Probe, *, weighted: bool = False) -> float:
 
 @measure
 def stable_rank(probe: Probe) -> float:
-    """The sum over kernels of their eigenvalues' total over the largest, as in WeightWatcher."""
+    """Sum the stable ranks of the kernels.
+
+    A stable rank is the total of the eigenvalues over the largest.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Martin & Mahoney, as in WeightWatcher.
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "stable_rank")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    71.9
+    """
     spectra = [_spectrum(kernel) for kernel in probe.kernels(folded=False)]
     return float(sum(each.sum() / each[-1] for each in spectra if each[-1] > 0))
 

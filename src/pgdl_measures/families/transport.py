@@ -23,14 +23,64 @@ class _Terms(NamedTuple):
 
 @measure(signed=True, limits={"per_class": Between(2)})
 def kv_margin(probe: Probe, *, layer: LayerChoice = None, per_class: int = 200) -> float:
-    """Minus the median margin, over the classes' k-variances times their Lipschitz constants."""
+    """Compute minus the median margin, over the k-variances times the Lipschitz constants.
+
+    Both are taken for each class, and their products are averaged.
+
+    Parameters
+    ----------
+    layer : int or str, optional
+        The layer, by index or name, or "eighth". By default it is the first with a kernel.
+    per_class : int
+        The number of examples of each class.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Chuang et al. (2021).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "kv_margin")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    -0.0119
+    """
     terms = _terms(probe, layer, per_class)
     return _over(-np.median(terms.margin), terms.spreads @ terms.steepest)
 
 
 @measure(signed=True, limits={"per_class": Between(2)})
 def kv_gn_margin(probe: Probe, *, layer: LayerChoice = None, per_class: int = 200) -> float:
-    """Minus the median gradient-normalised margin, over the classes' k-variances."""
+    """Compute minus the median gradient-normalised margin, over the classes' k-variances.
+
+    Parameters
+    ----------
+    layer : int or str, optional
+        The layer, by index or name, or "eighth". By default it is the first with a kernel.
+    per_class : int
+        The number of examples of each class.
+
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
+    References
+    ----------
+    Chuang et al. (2021).
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "kv_gn_margin")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    -0.0186
+    """
     terms = _terms(probe, layer, per_class)
     return _over(-np.median(terms.margin / (terms.gradient_norm + 1e-6)), terms.spreads.sum())
 

@@ -11,7 +11,7 @@ from ..perturbations import mean_per_class
 from ..probe import Probe
 from ..registry import measure
 from .clustering import davies_bouldin
-from .winner_batches import clustering_batches, mixup_examples, mixup_pairs
+from .winner_batches import clustering_batches, interpolations, mixup_pairs
 
 
 @measure
@@ -20,9 +20,21 @@ def winner(probe: Probe) -> float:
 
     Both factors are free of scale, so their product can be compared across architectures.
 
+    Returns
+    -------
+    float
+        A larger value predicts a larger generalization gap.
+
     References
     ----------
     Natekar & Sharma (2020), section 5, "DBI * Label-Wise Mixup".
+
+    Examples
+    --------
+    >>> task = pgdl.load_task("sample_data/input_data/fashion_vgg")
+    >>> table = pgdl.evaluate(task.models["model_6"], task.data, "winner")
+    >>> print(f"{table.iloc[0, 0]:.3g}")
+    0.274
     """
     return davies_bouldin_index(probe) * label_wise_mixup_error(probe)
 
@@ -43,7 +55,7 @@ def label_wise_mixup_error(probe: Probe) -> float:
     """Measure the error rate halfway between two training examples of a class (section 4.2)."""
     pairs = mixup_pairs(probe)
     # Equations 5 and 6: interpolate with lambda = 0.5, and keep the label.
-    parts = mixup_examples(probe, pairs, weight=0.5)
+    parts = interpolations(probe, pairs, weight=0.5)
     predictions = np.concatenate(
         [logits.argmax(axis=1) for x in parts for logits in probe.logit_batches(x)]
     )

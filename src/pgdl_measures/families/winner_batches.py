@@ -12,7 +12,7 @@ from typing import Any, Iterator, List, NamedTuple, Optional
 import numpy as np
 
 from ..examples import Sample, most_examples
-from ..perturbations import Lazy, blends
+from ..perturbations import Lazy, mixup_examples
 from ..probe import Probe
 from ..tf_data import shuffled_positions
 from . import winner_fallback
@@ -69,14 +69,14 @@ def mixup_pairs(probe: Probe) -> MixupPairs:
     return probe.share(("winner's pairs", probe.classes), draw)
 
 
-def mixup_examples(probe: Probe, pairs: MixupPairs, weight: float) -> Iterator[Any]:
+def interpolations(probe: Probe, pairs: MixupPairs, weight: float) -> Iterator[Any]:
     """Yield the interpolation of each distinct pair, in parts that fit in memory."""
 
     def interpolate(part: np.ndarray) -> Lazy:
         if pairs.sample is not None:
-            return blends(probe, pairs.sample, part, weight)
+            return mixup_examples(probe, pairs.sample, part, weight)
         positions, rows = np.unique(part, return_inverse=True)
-        return blends(probe, probe.stored_inputs(positions), rows.reshape(-1, 2), weight)
+        return mixup_examples(probe, probe.stored_inputs(positions), rows.reshape(-1, 2), weight)
 
     parts = math.ceil(len(np.unique(pairs.distinct)) / _examples_held(probe))
     if parts > 1:

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from helpers import SIGN_NET, SPLIT, SPLIT_NET, dataset, dense_net, value
+from pgdl_measures.estimation.synthetic_examples import aligned
 
 from pgdl_measures import Probe
 from pgdl_measures.estimation.edges import EdgeModel
-from pgdl_measures.estimation.stand_ins import aligned
-from pgdl_measures.families.challenger import stand_ins
+from pgdl_measures.families.challenger import synthetic_examples
 
 
 def test_a_class_split_in_two_fails_at_its_centre():
@@ -20,7 +20,7 @@ def test_the_training_error_is_taken_off():
 def test_stand_ins_keep_their_classes_mean_and_variance():
     y = np.arange(2000) % 2
     x = np.random.default_rng(0).normal(10 * y, 1 + y)[:, None]
-    inputs, labels = stand_ins(Probe(dense_net(*SIGN_NET), dataset(x, y)), 7000)
+    inputs, labels = synthetic_examples(Probe(dense_net(*SIGN_NET), dataset(x, y)), 7000)
     for label in (0, 1):
         made, real = inputs[:][labels == label], x[y == label]
         assert (made.mean(), made.std()) == pytest.approx((real.mean(), real.std()), abs=0.06)
@@ -28,7 +28,9 @@ def test_stand_ins_keep_their_classes_mean_and_variance():
 
 def test_stand_ins_stay_in_the_datas_range():
     # About the mean, 5, two 0s or two 10s would land 7.07 away.
-    inputs, _ = stand_ins(Probe(dense_net(*SIGN_NET), dataset([[0], [10]] * 2, [1] * 4)), 100)
+    inputs, _ = synthetic_examples(
+        Probe(dense_net(*SIGN_NET), dataset([[0], [10]] * 2, [1] * 4)), 100
+    )
     assert set(inputs[:].ravel()) == {0, 5, 10}
 
 
@@ -59,7 +61,7 @@ def test_an_image_never_stays_as_it_was():
 def test_stand_ins_are_made_of_reposed_images():
     # Both dots leave the centre, and light a pixel each at 1 / sqrt(2), or one together.
     model = dense_net(np.zeros((81, 2)), [0, 0], shape=(9, 9, 1))
-    inputs, _ = stand_ins(Probe(model, dataset(dots(*[(4, 4)] * 6), [1] * 6)), 100)
+    inputs, _ = synthetic_examples(Probe(model, dataset(dots(*[(4, 4)] * 6), [1] * 6)), 100)
     assert not inputs[:][:, 4, 4].any()
     assert inputs[:].max(axis=(1, 2, 3)).min() == pytest.approx(2**-0.5)
 

@@ -5,21 +5,21 @@ import numpy as np
 import pytest
 from helpers import SIGN_NET, SIGNED, dense_net, value
 from scipy.spatial.distance import cdist
+from sklearn import kernel_ridge
 from sklearn.datasets import load_digits
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import pgdl
 from pgdl_measures import NotApplicable
-from pgdl_measures.estimation.kernel_learner import (
+from pgdl_measures.estimation.kernel_ridge import (
     RIDGE,
-    KernelLearner,
+    KernelRidge,
     Weighing,
-    best_learner,
+    best_regression,
     relevance_of,
 )
-from pgdl_measures.estimation.stand_ins import Crossing, crossed
+from pgdl_measures.estimation.synthetic import Crossing, crossed
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 ORDER = np.random.RandomState(0).permutation(len(LABELS))
@@ -43,18 +43,18 @@ def test_the_learner_knows_what_it_would_guess_without_each_example():
     targets, prior, expected = targets - targets.mean(axis=0), targets.mean(axis=0), []
     for row in range(len(y)):
         rest = np.arange(len(y)) != row
-        ridge = KernelRidge(alpha=RIDGE, kernel="precomputed")
+        ridge = kernel_ridge.KernelRidge(alpha=RIDGE, kernel="precomputed")
         ridge.fit(kernel[rest][:, rest], targets[rest])
         expected.append((ridge.predict(kernel[[row]][:, rest]) + prior).argmax())
-    learner = KernelLearner(x, y)
-    assert list(learner.guesses_left_out()) == expected != list(y)
-    assert list(learner.guesses(x)) == list(y)
-    assert list(learner.guesses(x, without=np.arange(60))) == expected
+    learner = KernelRidge(x, y)
+    assert list(learner.predictions_left_out()) == expected != list(y)
+    assert list(learner.predictions(x)) == list(y)
+    assert list(learner.predictions(x, without=np.arange(60))) == expected
 
 
 def test_neighbours_are_of_any_class_and_take_no_notice_of_units():
     x = np.float32([[0, 0], [1, 1000], [0, 3000], [9, 0], [9, 3000]])
-    nearest = KernelLearner(x, np.array([0, 1, 0, 1, 1]), Weighing(1 / x.std(axis=0))).neighbours(1)
+    nearest = KernelRidge(x, np.array([0, 1, 0, 1, 1]), Weighing(1 / x.std(axis=0))).neighbours(1)
     assert nearest.ravel().tolist() == [1, 0, 1, 1, 2]
 
 
@@ -143,7 +143,7 @@ def test_columns_of_noise_or_of_rounding_do_not_move_the_estimate(scale):
 def test_labels_with_no_signal_are_named_and_are_not_called_wrong():
     rng = np.random.RandomState(0)
     x, y = np.float32(rng.randn(600, 10)), rng.randint(2, size=600)
-    assert best_learner(DIGITS[:100], LABELS[:100]).finds_signal()
+    assert best_regression(DIGITS[:100], LABELS[:100]).finds_signal()
     row = pgdl.evaluate(KNeighborsClassifier(1).fit(x, y), (x, y), "estimated_gap").iloc[0]
     assert np.isnan(row.estimated_gap)
     assert ("no signal" in row.note, "wrong" in row.note) == (True, False)
@@ -153,14 +153,14 @@ def test_a_column_of_codes_is_read_without_their_order():
     rng = np.random.RandomState(0)
     x = np.float32(np.c_[rng.randint(10, size=500), rng.randn(500)])
     y = 1 * (x[:, 1] + 1.5 * (-1) ** x[:, 0] * (x[:, 0] % 3) + x[:, 0] % 2 > 0.5)
-    assert [at for at, _, _ in best_learner(x, y).weighing.marks] == [0] * 10
+    assert [at for at, _, _ in best_regression(x, y).weighing.marks] == [0] * 10
 
 
 def test_the_learner_bears_examples_that_differ_only_by_rounding():
     rng = np.random.RandomState(0)
     y = np.arange(400) // 280
     x = np.float32(1000 * y[:, None] + 0.05 * rng.randn(400, 20))
-    assert np.mean(KernelLearner(x, y).guesses_left_out() == y) > 0.99
+    assert np.mean(KernelRidge(x, y).predictions_left_out() == y) > 0.99
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -12,8 +12,8 @@ from pgdl_measures.families.estimated_gap import (
 )
 
 # It errs on 0.21 of its training set, which with the floor is the learner's rate: its fit is 0.
-LOOSE = Accuracies(0.79, 0.69, learner_left_out=0.8, learner_stand_ins=0.8, examples=1000)
-BY_HEART = LOOSE._replace(training=1.0, stand_ins=0.9)
+LOOSE = Accuracies(0.79, 0.69, reference_left_out=0.8, reference_synthetic=0.8, examples=1000)
+BY_HEART = LOOSE._replace(training=1.0, synthetic=0.9)
 
 
 @pytest.mark.parametrize(
@@ -25,11 +25,11 @@ BY_HEART = LOOSE._replace(training=1.0, stand_ins=0.9)
         (LOOSE._replace(further_drop=0.04), 0.06),  # a further drop is dislike
         (BY_HEART._replace(further_drop=0.04), 0.1),  # unless there was memory left to break
         (BY_HEART._replace(further_drop=0.04, examples=8000), 0.08),  # half as like the learner
-        (BY_HEART._replace(learner_stand_ins=0.59), 0.05),  # twice as hard: 0.42 against 0.21
-        (BY_HEART._replace(learner_stand_ins=0.85), 0.15),  # 5 points of memory survive
+        (BY_HEART._replace(reference_synthetic=0.59), 0.05),  # twice as hard: 0.42 against 0.21
+        (BY_HEART._replace(reference_synthetic=0.85), 0.15),  # 5 points of memory survive
         # At half of the reference model's accuracy on them, half of its 40 points count.
-        (BY_HEART._replace(stand_ins=0.3, learner_left_out=0.2, learner_stand_ins=0.6), 0.9),
-        (LOOSE._replace(learner_stand_ins=0.85), 0.1),  # but only in a model that has some
+        (BY_HEART._replace(synthetic=0.3, reference_left_out=0.2, reference_synthetic=0.6), 0.9),
+        (LOOSE._replace(reference_synthetic=0.85), 0.1),  # but only in a model that has some
     ],
 )
 def test_the_drop(found, gap):
@@ -39,12 +39,12 @@ def test_the_drop(found, gap):
 @pytest.mark.parametrize(("examples", "gap"), [(200, 0.1), (300, 0.16), (1000, 0.22), (4000, 0.16)])
 def test_the_teacher_counts_for_most_if_it_has_had_the_models_examples_and_enough(examples, gap):
     # By the drop the accuracy is 0.9, and by the teacher 0.82 - 0.08 = 0.74.
-    found = BY_HEART._replace(soft_left_out=0.82, chance_given_away=0.08, examples=examples)
+    found = BY_HEART._replace(soft_left_out=0.82, probability_lost=0.08, examples=examples)
     assert gap_from(found) == pytest.approx(gap)
 
 
 def test_the_learners_dislike_counts_for_the_examples_that_it_has_not_seen():
-    found = LOOSE._replace(soft_left_out=0.75, further_drop=0.02, learner_dislike=0.06)
+    found = LOOSE._replace(soft_left_out=0.75, further_drop=0.02, reference_shift_loss=0.06)
     # With half of them unseen the dislike is 0.04, so the drop gives 0.73, and the teacher 0.75.
     assert gap_from(found._replace(examples=4000)) == pytest.approx(0.79 - (0.73 + 0.02 * 3 / 8))
 
@@ -63,6 +63,6 @@ def test_the_record_is_read_off_the_guesses():
 
 
 def test_less_is_given_away_where_the_soft_labels_are_unsure():
-    found = BY_HEART._replace(soft_left_out=0.91, chance_given_away=0.2, soft_doubt=0.39)
+    found = BY_HEART._replace(soft_left_out=0.91, probability_lost=0.2, soft_doubt=0.39)
     # The stand-ins are four times as hard, which halves the 0.2, and 0.039 is excused.
     assert accuracy_by_soft_labels(found) == pytest.approx(0.91 - 0.1 + 0.039)

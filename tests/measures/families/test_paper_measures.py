@@ -17,7 +17,7 @@ from pgdl_measures import MeasureError, NotApplicable, Probe, images
 from pgdl_measures.examples import Examples
 from pgdl_measures.expression import parse
 from pgdl_measures.families.clustering import COINCIDENT
-from pgdl_measures.perturbations import blend, same_class_pairs
+from pgdl_measures.perturbations import interpolate, same_class_pairs
 
 # Centroids at 1, 12 and 31, with scatters 1, 2 and 1.
 LINE = [[0], [2], [10], [14], [30], [32]], [0, 0, 1, 1, 2, 2]
@@ -123,8 +123,8 @@ def test_with_room_for_all_pairs_each_comes_once():
 
 def test_a_blends_weight_is_the_share_of_the_second():
     first, second = np.float32([[0], [8]]), np.float32([[4], [0]])
-    assert blend(first, second, 0.25).tolist() == [[1], [6]]
-    assert blend(first, second, [0, 1]).tolist() == [[0], [0]]
+    assert interpolate(first, second, 0.25).tolist() == [[1], [6]]
+    assert interpolate(first, second, [0, 1]).tolist() == [[0], [0]]
 
 
 def test_a_larger_sample_or_head_reads_on_past_what_was_kept():

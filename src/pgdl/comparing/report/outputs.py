@@ -10,13 +10,15 @@ from pgdl.comparing.report.page import write_report
 from pgdl.comparing.statistics.comparison import Comparison
 from pgdl.contract.files import write_text
 from pgdl.running.run import Execution
-from pgdl.support.outputs import Inputs, ResultsFolder, results_in, write_run
+from pgdl.support.outputs import InputPaths, ResultsFolder, results_in, write_run
 from pgdl.support.sheets import write_frame
 
 FILES = ("summary.csv", "values.csv", "report.html", "table.tex")
 
 
-def results_folder(out: Path, inputs: Inputs, *more: str) -> AbstractContextManager[ResultsFolder]:
+def results_folder(
+    out: Path, inputs: InputPaths, *more: str
+) -> AbstractContextManager[ResultsFolder]:
     outdated = ["table[123].csv", f"{FIGURES}/*.pdf", f"{FIGURES}/*.png"]
     return results_in(out, [*FILES, *more, "run.json"], outdated, inputs)
 

@@ -34,8 +34,8 @@ def write_report(
     boards, cost = comparison.boards, ""
     for board in boards:  # the page draws these itself, so only their files are wanted
         size, title = (5.5, 1 + 0.19 * len(board.rows)), f"leaderboard {' '.join(board.tasks)}"
-        chances = board.chance, board.chance_of_best
-        gallery.draw(title, "leaderboard", board.rows, *chances, size=size)
+        probabilities = board.chance, board.chance_of_best
+        gallery.draw(title, "leaderboard", board.rows, *probabilities, size=size)
     if boards and boards[0].rows[["seconds", "cmi"]].notna().all(axis=None):
         rows, chance = boards[0].rows, boards[0].chance
         names_all = len(rows) <= FEW_MEASURES

@@ -81,7 +81,7 @@ def examples_of_stream(source: Callable[[], Generator[tuple[Any, Any], None, Non
             np.array(as_inputs(x, "data"), np.float32) for x, _ in itertools.islice(batches, 2)
         ]
     if not again:
-        note("the data can be read only once, so the figures are of what was left of it.")
+        note("the data can be read only once, so the values are of what was left of it.")
     return _Piped(source, held, again, is_held=room >= 0)
 
 

@@ -44,7 +44,7 @@ def read_csv(
     if is_labelled:
         label = cells.find(named[0])
         if label in faults and 10 * sum(map(str.isdigit, cells.columns[label])) >= 9 * len(frame):
-            raise faults[label]  # a slip among numbers would become a class
+            raise faults[label]  # a typing mistake among numbers would become a class
         labels = labels_of(frame[label], f"{path}, column {label!r}")
     data = Frame(frame.drop(columns=own), labels, str(path))
     data.faults, data.is_from_file = {c: faults[c] for c in faults if c not in own}, True

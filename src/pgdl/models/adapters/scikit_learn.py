@@ -75,7 +75,7 @@ class ScikitModel(Model):
 
     @cached_property
     def probe(self) -> Probe:
-        """Where its inputs cannot be blended, a Pipeline's last step is measured on the numbers."""
+        """The probe of the estimator, or of a Pipeline's last step if its inputs are no numbers."""
         if self._takes_numbers():
             return self._probe_with(self.class_numbers)
         if not (hasattr(self.estimator, "steps") and self.data.is_whole):
@@ -90,7 +90,7 @@ class ScikitModel(Model):
         return ScikitModel(method, data, Preparation(), self.seed).probe
 
     @cached_property
-    def guessing_probe(self) -> Probe:
+    def predicting_probe(self) -> Probe:
         return Probe(
             self._function(self._method), self._cached_examples(self.class_numbers), self.seed
         )
@@ -99,7 +99,7 @@ class ScikitModel(Model):
         return self._scores(self._method, self.prepare(batch))
 
     def _scores(self, method: str, inputs: Any) -> np.ndarray:
-        """A column for each class. Those of `predict` are 1 for its guess, and else -1."""
+        """A column for each class. Those of `predict` are 1 for its prediction, and else -1."""
         with failure_named(f"its {method}", self.data):
             found = np.asarray(getattr(self.estimator, method)(inputs))
         if method == "predict":
@@ -126,8 +126,8 @@ class ScikitModel(Model):
         return Probe(self._function(method), examples, self.seed)
 
     def _takes_numbers(self) -> bool:
-        if not self.data.has_own_stand_ins or getattr(self.data.inputs, "ndim", 1) == 1:
-            return not self.data.has_own_stand_ins
+        if not self.data.has_own_synthesis or getattr(self.data.inputs, "ndim", 1) == 1:
+            return not self.data.has_own_synthesis
         x = kept_form(self.prepare(self.data.inputs), "data")
         kinds = x.dtypes if isinstance(x, pd.DataFrame) else [x.dtype]
         has_levels = isinstance(x, pd.DataFrame) and categories_in(self.estimator, self.data)

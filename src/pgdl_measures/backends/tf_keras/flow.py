@@ -17,10 +17,10 @@ POSE = 3  # numbers that say how an image was flipped and shifted
 RATE, KERNEL_RATE, WARM_UP, AVERAGING = 2e-3, 1e-2, 50, 0.995
 _ROLES = ("now", "mean", "momentum", "square")
 
-Weights = Dict[str, Any]
+NamedWeights = Dict[str, Any]
 
 
-class Flow:
+class FlowNetwork:
     """The sides of `shape` are multiples of 4. The label `classes` stands for any class."""
 
     def __init__(self, shape: Tuple[int, ...], classes: int, rng: np.random.RandomState) -> None:
@@ -77,7 +77,7 @@ class Flow:
             self._mean[name].assign_add((1 - memory) * (now - self._mean[name]))
 
 
-def _initial(shape: Tuple[int, ...], classes: int, rng: np.random.RandomState) -> Weights:
+def _initial(shape: Tuple[int, ...], classes: int, rng: np.random.RandomState) -> NamedWeights:
     def drawn(*sizes: int) -> np.ndarray:
         return np.asarray(rng.randn(*sizes) / np.sqrt(np.prod(sizes[:-1])))
 
@@ -100,7 +100,7 @@ def _initial(shape: Tuple[int, ...], classes: int, rng: np.random.RandomState) -
     return weights
 
 
-def _velocity(w: Weights, z: Any, t: Any, labels: Any, poses: Any) -> Any:
+def _velocity(w: NamedWeights, z: Any, t: Any, labels: Any, poses: Any) -> Any:
     clock = tf.concat([tf.sin(t[:, None] * WAVES), tf.cos(t[:, None] * WAVES), poses], 1)
     label = tf.one_hot(labels, w["labels"].shape[0]) @ w["labels"]
     condition = tf.nn.swish(clock @ w["clock"] + label)

@@ -16,7 +16,7 @@ from ...layers import INPUT, Kernel, Layer
 from ..base import (
     NO_CURVATURE,
     NO_GRADIENT,
-    Arrays,
+    ByLayer,
     Maps,
     Network,
     Part,
@@ -34,7 +34,7 @@ from .numerics import exact
 ARCHITECTURES_KEPT = 16
 
 
-class Call(NamedTuple):
+class LayerCall(NamedTuple):
     """One call of one layer. Shapes are of one example, with channels last."""
 
     leaf: int
@@ -45,8 +45,8 @@ class Call(NamedTuple):
     reads_input: bool  # unlike an embedding of positions
 
 
-class Outline(NamedTuple):
-    calls: List[Call]
+class KerasOutline(NamedTuple):
+    calls: List[LayerCall]
     units: int
     has_head: bool
     head: Optional[int]  # the call whose activation is that softmax or sigmoid
@@ -65,7 +65,7 @@ class KerasNetwork(Network):
             self._adopt(hooks.coarse_layers(model))
         except WrongShape:  # a layer of the user's may insist on its own precision
             self._adopt([])
-        outline: Outline = self._traced["outline"]
+        outline: KerasOutline = self._traced["outline"]
         self._calls, self.units, self.has_head, self._head = outline
         self.layers = [self._describe(call) for call in self._calls]
         for position, (call, layer) in reversed(list(enumerate(zip(self._calls, self.layers)))):
@@ -239,7 +239,7 @@ class KerasNetwork(Network):
         found: Scalings = self._traced["scalings"]
         return found
 
-    def rerouted(self, x: Any, weights: Weights, maps: Maps) -> Tuple[np.ndarray, Arrays]:
+    def rerouted(self, x: Any, weights: Weights, maps: Maps) -> Tuple[np.ndarray, ByLayer]:
         places = sorted(maps)
 
         def passed(weights: Any, x: Any, *terms: Any) -> Any:
@@ -266,7 +266,7 @@ class KerasNetwork(Network):
         )
         return logits, dict(zip(places, ends))
 
-    def _kernels(self, call: Call) -> Tuple[List[Kernel], List[str]]:
+    def _kernels(self, call: LayerCall) -> Tuple[List[Kernel], List[str]]:
         leaf = self._leaves[call.leaf]
         if call.reads_input:
             return roles.kernels(leaf, call.given)
@@ -376,7 +376,7 @@ class KerasNetwork(Network):
 
     def _outline(self) -> None:
         """Trace the forward pass, and note on the way which layers it calls."""
-        calls: List[Call] = []
+        calls: List[LayerCall] = []
         outputs: List[Any] = []
 
         def logits(weights: Any, x: Any) -> Any:
@@ -396,7 +396,7 @@ class KerasNetwork(Network):
                 )
                 taken, shape = (channels_last(s) if s and is_first else s for s in shapes)
                 calls.append(
-                    Call(leaf, taken, shape if is_read else (), sources, is_first, is_read)
+                    LayerCall(leaf, taken, shape if is_read else (), sources, is_first, is_read)
                 )
                 outputs.append(output)
                 return output
@@ -414,7 +414,7 @@ class KerasNetwork(Network):
             if head is not None and not self._leaves[calls[-1].leaf].weights:
                 head = None
                 del calls[-1]
-            self._traced["outline"] = Outline(calls, int(scores.shape[1]), has_head, head)
+            self._traced["outline"] = KerasOutline(calls, int(scores.shape[1]), has_head, head)
             self._traced["scalings"] = self._scalings(x, outputs)
             return [_as_logits(scores, Form.LOGITS)]
 
@@ -432,7 +432,7 @@ class KerasNetwork(Network):
                 f"the model cannot take inputs of shape {self.layout.takes}: {detail[:300]}"
             ) from None
 
-    def _describe(self, call: Call) -> Layer:
+    def _describe(self, call: LayerCall) -> Layer:
         leaf = self._leaves[call.leaf]
         has_kernel = call.reads_input and roles.has_kernel(leaf)
         return Layer(leaf.name, call.shape, has_kernel, hasattr(leaf, "strides"))
@@ -473,9 +473,9 @@ def _scores(output: Any) -> Any:
 
 def _as_logits(scores: Any, form: Form) -> Any:
     logits = (
-        tf.math.log(tf.maximum(scores, TINY)) if form in (Form.SHARES, Form.CHANCES) else scores
+        tf.math.log(tf.maximum(scores, TINY)) if form in (Form.SHARES, Form.SIGMOIDS) else scores
     )
-    if form is Form.CHANCES:
+    if form is Form.SIGMOIDS:
         logits -= tf.math.log(tf.maximum(1 - scores, TINY))
     # One unit is the log-odds of the second of two classes.
     return tf.pad(logits, [[0, 0], [1, 0]]) if logits.shape[1] == 1 else logits

@@ -12,7 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 
-class Key(NamedTuple):
+class CallKey(NamedTuple):
     """Finds the same call again in another pass."""
 
     module: str
@@ -21,7 +21,7 @@ class Key(NamedTuple):
 
 
 class Call(NamedTuple):
-    key: Key
+    key: CallKey
     function: Callable[..., Any]
     args: Tuple[Any, ...]
     kwargs: Dict[str, Any]
@@ -67,7 +67,7 @@ class _Watcher(TorchFunctionMode):
     ) -> Any:
         place = self.modules[-1], getattr(function, "__name__", "").strip("_")
         self._counts[place] += 1
-        return self._visit(Call(Key(*place, self._counts[place]), function, args, kwargs or {}))
+        return self._visit(Call(CallKey(*place, self._counts[place]), function, args, kwargs or {}))
 
     def entering(self, name: str) -> Callable[..., None]:
         return lambda *_: self.modules.append(name)

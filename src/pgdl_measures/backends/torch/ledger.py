@@ -5,7 +5,7 @@ from typing import Any, Dict, List, Mapping, Optional, Set
 import torch
 
 from ..scalings import Effect, Operation
-from .calls import Call, Key
+from .calls import Call, CallKey
 from .kinds import ADDING, JOINING, OBSCURE, PASSING, PRODUCTS, SCALING, WITH_KERNEL, Kind, kind_of
 
 _OWNERS = (*WITH_KERNEL, Kind.NORM, Kind.BATCH_NORM)  # layers, whose constants are their weights
@@ -14,11 +14,11 @@ _BIAS_PLACE = {"baddbmm": 0, "scaled_dot_product_attention": 3}
 
 class Ledger:
     def __init__(self, x: Any, stored: Mapping[str, Any], learned: Set[str]) -> None:
-        self.operations: Dict[Key, Operation] = {}
+        self.operations: Dict[CallKey, Operation] = {}
         self.unaccounted: Set[str] = set()
         self._matrices = {name for name, tensor in stored.items() if _axes(tensor) > 1}
         self._learned, self._count = learned & self._matrices, len(x)
-        self._makers: Dict[int, Optional[Key]] = {id(x): None}
+        self._makers: Dict[int, Optional[CallKey]] = {id(x): None}
         self._products: Dict[int, Set[str]] = {}  # the kernels that went into each constant
 
     def note_aside(self, call: Call, outputs: List[Any], origins: Set[str]) -> None:

@@ -14,7 +14,7 @@ from ...layers import INPUT, OUTPUTS_ONLY
 from ..base import (
     NO_CURVATURE,
     NO_GRADIENT,
-    Arrays,
+    ByLayer,
     Maps,
     Part,
     SecondOrder,
@@ -26,10 +26,10 @@ from ..outputs import TINY, Form
 from ..scalings import Scalings
 from .calls import Call, watching
 from .kinds import Kind
+from .plain_copy import PlainCopy, scores_in
 from .recording import Step
 from .roles import as_array
 from .state import by_own_names
-from .twin import Twin, scores_in
 
 Edits = Mapping[int, Callable[[Any], Any]]  # from a layer's position to a function of its output
 _OTHER_LAYERS = "the model runs other layers for other inputs."
@@ -40,7 +40,7 @@ class _Reached(Exception):
     """Ends a pass at the tensor that was wanted."""
 
 
-class TorchNetwork(Twin):
+class TorchNetwork(PlainCopy):
     def __init__(self, model: Any, layout: Layout, x: np.ndarray) -> None:
         super().__init__(model, layout, x)
         self.layers = [node.layer() for node in self._outline.nodes]
@@ -256,7 +256,7 @@ class TorchNetwork(Twin):
     def scalings(self) -> Scalings:
         return self._roles.scalings
 
-    def rerouted(self, x: Any, weights: Weights, maps: Maps) -> Tuple[np.ndarray, Arrays]:
+    def rerouted(self, x: Any, weights: Weights, maps: Maps) -> Tuple[np.ndarray, ByLayer]:
         def edit(at: int) -> Callable[[Any], Any]:
             a, b = map(self._tensor, maps[at])
             return lambda h: (a * h + b).to(h.dtype)
@@ -382,8 +382,8 @@ def _edited(call: Call, edit: Callable[[Any], Any], step: Step) -> Any:
 
 
 def _as_logits(scores: Any, form: Form) -> Any:
-    logits = scores.clamp_min(TINY).log() if form in (Form.SHARES, Form.CHANCES) else scores
-    if form is Form.CHANCES:
+    logits = scores.clamp_min(TINY).log() if form in (Form.SHARES, Form.SIGMOIDS) else scores
+    if form is Form.SIGMOIDS:
         logits = logits - (1 - scores).clamp_min(TINY).log()
     # One unit is the log-odds of the second of two classes.
     return torch.nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits

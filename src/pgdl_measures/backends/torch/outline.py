@@ -1,4 +1,4 @@
-"""A recorded pass as the layers that its Keras twin would have, in Keras's order."""
+"""A recorded pass as the layers that the same model would have in Keras, in Keras's order."""
 
 import collections
 import re

@@ -8,7 +8,7 @@ import torch
 from ...layers import INPUT, Kernel
 from ..base import BatchNorm, Part
 from ..scalings import scalings_in
-from .calls import Key, tensors_in
+from .calls import CallKey, tensors_in
 from .kinds import PRODUCTS, WITH_KERNEL, Kind
 from .outline import Outline
 from .recording import Recording, Step
@@ -81,7 +81,7 @@ class Roles:
         self.views: Dict[str, View] = {}
         self.has_computed_kernels = any(recording.is_derived(view.tensor) for _, view in used)
         # For each call, the name of the computed weight at each place among its tensors.
-        self.computed: Dict[Key, Dict[int, str]] = {}
+        self.computed: Dict[CallKey, Dict[int, str]] = {}
         for step, view in used:
             key = id(view.tensor)
             if not as_stored and _stands_alone(step, view.tensor, recording, direct):

@@ -1,4 +1,4 @@
-"""A text classifier, seen from its word vectors, which unlike token ids can be blended.
+"""A text classifier, seen from its word vectors, which unlike token ids can be interpolated.
 
 The data holds (id, mask, segment) for each position. A measure sees each position's vector with the
 mask and the segment behind it, so whatever it does to an example carries those two along.
@@ -15,14 +15,14 @@ from torch.overrides import handle_torch_function, has_torch_function
 from ...errors import MeasureError, WrongShape
 from ..layout import Layout
 from .network import TorchNetwork
+from .plain_copy import Arguments, Disagreement, scores_in
 from .roles import as_array
 from .state import borrowed, unwrapped
-from .twin import Arguments, Disagreement, scores_in
 
-# A blend attends to the positions of either text, unless that text's share is below this.
+# An interpolation attends to either text, unless that text's share is below this.
 LEAST_SHARE = 0.25
-_UNBLENDABLE = (
-    "in more ways than by their vectors, so measures cannot blend them. `estimate` works on any "
+_CANNOT_INTERPOLATE = (
+    "in more ways than by their vectors, so measures cannot mix them. `estimate` works on any "
     "model if it is given the texts themselves."
 )
 
@@ -80,7 +80,7 @@ class TextNetwork(TorchNetwork):
                 break
         else:
             raise MeasureError(
-                f"the model reads its token ids or their padding {_UNBLENDABLE} A wrong "
+                f"the model reads its token ids or their padding {_CANNOT_INTERPOLATE} A wrong "
                 "pad_token_id in its config has this effect too."
             )
         shortest = self._tokens[:1]
@@ -107,7 +107,7 @@ class TextNetwork(TorchNetwork):
                 if not self._agrees_on(text, text):
                     raise MeasureError(
                         f"a text holds the {name} {special}, and the model reads such ids "
-                        f"{_UNBLENDABLE}"
+                        f"{_CANNOT_INTERPOLATE}"
                     )
                 self._untried.remove((name, special, is_last))
 

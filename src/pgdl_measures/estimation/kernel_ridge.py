@@ -1,4 +1,4 @@
-"""A learner that fits every example, and whose accuracy on fresh ones is known without any."""
+"""The reference model: kernel ridge regression, whose leave-one-out accuracy has a closed form."""
 
 from typing import Any, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Type
 
@@ -23,7 +23,7 @@ class Weighing(NamedTuple):
 _EVEN = Weighing()
 
 
-class KernelLearner:
+class KernelRidge:
     """Kernel ridge regression of one-hot labels, with the kernel exp(-distance / its median)."""
 
     def __init__(
@@ -35,8 +35,8 @@ class KernelLearner:
         self._squares = self._squares_of(self._points)
         distances = self._distances(self._points)
         np.fill_diagonal(distances, 0)
-        self._reach = np.median(distances[:200]) or distances.max() or np.float32(1)
-        self._apart = distances / self._reach
+        self._bandwidth = np.median(distances[:200]) or distances.max() or np.float32(1)
+        self._apart = distances / self._bandwidth
 
         self._classes, self._members = np.unique(y, return_inverse=True)
         self._targets = np.eye(len(self._classes))[self._members]
@@ -48,16 +48,16 @@ class KernelLearner:
         self._unseen = self._targets - self._misses
         self.error = float(np.square(self._misses).sum(axis=1).mean())
 
-    def guesses(self, x: Any, without: Optional[np.ndarray] = None) -> np.ndarray:
-        """With `without`, each row is guessed as if that training example had been left out."""
+    def predictions(self, x: Any, without: Optional[np.ndarray] = None) -> np.ndarray:
+        """With `without`, each row is predicted as if that training example had been left out."""
         return np.asarray(self._classes[self._scores(x, without).argmax(axis=1)])
 
-    def guesses_left_out(self) -> np.ndarray:
+    def predictions_left_out(self) -> np.ndarray:
         return np.asarray(self._classes[self._unseen.argmax(axis=1)])
 
-    def chances(self, x: Any) -> np.ndarray:
+    def probabilities(self, x: Any) -> np.ndarray:
         """Of each class that it knows, at the temperature that suits the left-out examples."""
-        fits = np.log(self._chances_of_labels() + 1e-12).sum(axis=1)
+        fits = np.log(self._probabilities_of_labels() + 1e-12).sum(axis=1)
         return np.asarray(special.softmax(_TEMPERATURES[fits.argmax()] * self._scores(x), axis=1))
 
     def neighbours(self, count: int) -> np.ndarray:
@@ -84,7 +84,7 @@ class KernelLearner:
     def row_floats(x: Any) -> int:
         return int(np.prod(x.shape[1:]))
 
-    def _chances_of_labels(self) -> np.ndarray:
+    def _probabilities_of_labels(self) -> np.ndarray:
         """At each temperature, for each example when it is left out."""
         places = np.arange(len(self._members)), self._members
         return np.array([special.softmax(t * self._unseen, axis=1)[places] for t in _TEMPERATURES])
@@ -93,7 +93,7 @@ class KernelLearner:
         step, found = max(1, _CHUNK_FLOATS // self.row_floats(x)), []
         inverse = None if without is None else self._root.T @ self._root
         for rows in (slice(start, start + step) for start in range(0, x.shape[0], step)):
-            kernel = np.exp(-self._distances(self.scaled(x[rows])) / self._reach)
+            kernel = np.exp(-self._distances(self.scaled(x[rows])) / self._bandwidth)
             found.append(kernel @ self._weights + self._prior)
             if without is not None and inverse is not None:
                 influence = np.einsum("ij,ij->i", kernel, inverse[without[rows]])
@@ -123,7 +123,7 @@ class KernelLearner:
         return np.asarray(np.sqrt(np.maximum(squares - 2 * self._products(points), 0)))
 
 
-def best_learner(x: Any, y: np.ndarray, kind: Type[KernelLearner] = KernelLearner) -> KernelLearner:
+def best_regression(x: Any, y: np.ndarray, kind: Type[KernelRidge] = KernelRidge) -> KernelRidge:
     """For flat inputs: the one, of a few weighings of the columns, that predicts best."""
     tried = (kind(x[:CHOSEN_ON], y[:CHOSEN_ON], each) for each in kind.weighings(x, y))
     best = next(tried)

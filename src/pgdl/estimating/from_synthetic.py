@@ -1,4 +1,4 @@
-"""A model's accuracy from its guesses on stand-ins, which are made from the training set."""
+"""A model's accuracy, from synthetic examples that are made of its training set."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,23 +10,23 @@ from pgdl.data.dataset import Dataset, take
 from pgdl.estimating.intervals import (
     SMALL_CLASS,
     Z,
-    hidden_memory,
-    image_reach,
-    stand_in_reach,
+    hidden_overfitting,
+    image_half_widths,
+    synthetic_half_widths,
 )
-from pgdl.estimating.result import STAND_INS, CannotTell, Estimate, MetricValue
+from pgdl.estimating.result import SYNTHETIC, CannotTell, Estimate, MetricValue
 from pgdl.metrics import ACCURACY, BALANCED, linearised
 from pgdl.models.model import Model
 from pgdl_measures import NotApplicable, Probe
 from pgdl_measures.estimation.edges import edge_model
-from pgdl_measures.estimation.kernel_learner import best_learner
-from pgdl_measures.estimation.stand_ins import Alignment, shifts
-from pgdl_measures.estimation.trial import PARENTS, Trial, by_class, judged_by
+from pgdl_measures.estimation.kernel_ridge import best_regression
+from pgdl_measures.estimation.synthetic import Alignment, shifts
+from pgdl_measures.estimation.trial import PARENTS, Trial, judged_by
 from pgdl_measures.families.estimated_gap import Accuracies, accuracies_on, gap_from, trial_of
 from pgdl_measures.perturbations import Lazy
 from pgdl_measures.probe import named_rng
 
-# Past this gap, a model may read columns in a way that a weak kernel learner cannot follow.
+# Past this gap, a model may read columns in a way that a weak reference model cannot follow.
 MOST_GAP, WEAK = 0.3, 0.25
 MOST_IDLE = 0.65  # of the columns
 FOLDS_WOULD = "A scikit-learn object would be cross-validated."
@@ -34,69 +34,78 @@ WIDEST = 0.25  # of an interval for images
 SHIFTED = 500  # images
 
 
-def from_stand_ins(model: Model, flattery: float) -> Estimate:
-    """The training accuracy less `estimated_gap`, and the same with every class weighing alike."""
-    (recalled, y), probe = (
-        model.training_guesses,
-        None if _has_own_form(model) else model.guessing_probe,
-    )
+def from_synthetic_examples(model: Model, leakage: float) -> Estimate:
+    """Estimate both accuracies, as those on the training set less `estimated_gap`."""
+    on_training, y = model.training_predictions
+    probe = None if _has_own_form(model) else model.predicting_probe
     try:
         trial = trial_of(probe) if probe else _trial_in_form(model)
     except NotApplicable as reason:
         raise CannotTell(str(reason)) from None
     if flaw := trial.flaw():
         raise CannotTell(flaw)
-    guess = (lambda x: probe.logits(x).argmax(axis=1)) if probe else model.guesses
-    guesses = [recalled[: len(trial.labels)], *(guess(x) for x, _ in trial.generations)]
+    predict = (lambda x: probe.logits(x).argmax(axis=1)) if probe else model.predictions
+    predictions = [on_training[: len(trial.labels)], *(predict(x) for x, _ in trial.generations)]
     count = probe.count() if probe else len(model.data)
-    found = [accuracies_on(trial, guesses, count, balanced) for balanced in (False, True)]
-    chance = np.bincount(y).max() / len(y)
-    is_weak = (found[0].learner_left_out or 0) < chance + WEAK * (1 - chance)
+    plain = accuracies_on(trial, predictions, count)
+    balanced = accuracies_on(trial, predictions, count, balanced=True)
+
     hidden = 0.0
     if probe and len(probe.input_shape) == 3:
-        _require_classes_kept(probe, trial, found[0])
-        kept = _kept_under_shifts(probe, recalled == y)
-        reach, hidden = image_reach(found[0]), hidden_memory(found[0], kept)
-        if sum(reach) + hidden > WIDEST:
+        _require_classes_kept(probe, trial, plain)
+        below, above = image_half_widths(plain)
+        hidden = hidden_overfitting(plain, _kept_under_shifts(probe, on_training == y))
+        if below + above + hidden > WIDEST:
             raise CannotTell(
-                "it takes little notice of the shifts that make stand-ins, as after "
-                "augmentation or pretraining, so they cannot tell its memory from its skill."
+                "it is nearly invariant to shifts, as after augmentation or pretraining, so "
+                "synthetic examples cannot show how much it overfits."
             )
-    elif trial.idle_share > MOST_IDLE:
-        raise CannotTell("most columns seem to be noise, which flatters stand-ins.", FOLDS_WOULD)
-    elif gap_from(found[0]) > MOST_GAP and is_weak and not trial.is_of_words:
-        raise CannotTell(
-            "it loses so much on stand-ins that they cannot tell memory from their own "
-            "strangeness, as with columns of codes.",
-            FOLDS_WOULD,
-        )
     else:
+        _require_realistic_rows(trial, plain, y)
         require_large_classes(count, len(set(y)))
-        reach = stand_in_reach(found[0], len(set(y)), trial.is_of_words and not model.counts_words)
-    # Between none of the hidden memory and all of it, the figure takes the middle.
-    reach = reach[0] + hidden / 2 + flattery, reach[1] + hidden / 2
-    training = np.mean(recalled == y), by_class(recalled, y, np.unique(y)).mean()
-    values = np.clip(np.subtract(training, list(map(gap_from, found))) - hidden / 2, 0, 1)
-    labels, sizes = trial.generations[0].labels, np.unique(y, return_counts=True)[1]
-    plain, even = (linearised(metric, guesses[1], labels)[1] for metric in (ACCURACY, BALANCED))
+        may_be_pretrained = trial.is_of_words and not model.counts_words
+        below, above = synthetic_half_widths(plain, len(set(y)), may_be_pretrained)
+
+    # The estimate lies midway between none of the hidden overfitting and all of it.
+    below += hidden / 2 + leakage
+    above += hidden / 2
+    sizes = np.unique(y, return_counts=True)[1]
     noisier = np.sqrt(np.mean(sizes.mean() / sizes))  # since a rare class counts in full
-    metrics = {
-        ACCURACY: MetricValue(values[0], *reach, plain),
-        BALANCED: MetricValue(values[1], reach[0] * noisier, reach[1] * noisier, even),
-    }
-    return Estimate(metrics, STAND_INS)
+    metrics = {}
+    for metric, accuracies, widening in ((ACCURACY, plain, 1), (BALANCED, balanced, noisier)):
+        training, _ = linearised(metric, on_training, y)
+        value = float(np.clip(training - gap_from(accuracies) - hidden / 2, 0, 1))
+        _, terms = linearised(metric, predictions[1], trial.generations[0].labels)
+        metrics[metric] = MetricValue(value, below * widening, above * widening, terms)
+    return Estimate(metrics, SYNTHETIC)
 
 
 def require_large_classes(examples: int, classes: int) -> None:
     if examples < SMALL_CLASS * classes:
-        reason = f"{examples} examples of {classes} classes are too few for stand-ins to be fair."
+        reason = (
+            f"{examples} examples of {classes} classes are too few to make synthetic ones from."
+        )
         raise CannotTell(reason, FOLDS_WOULD)
+
+
+def _require_realistic_rows(trial: Trial, accuracies: Accuracies, y: np.ndarray) -> None:
+    if trial.idle_share > MOST_IDLE:
+        reason = "most columns seem to be noise, which makes synthetic rows too easy."
+        raise CannotTell(reason, FOLDS_WOULD)
+    chance = np.bincount(y).max() / len(y)
+    is_weak = (accuracies.reference_left_out or 0) < chance + WEAK * (1 - chance)
+    if gap_from(accuracies) > MOST_GAP and is_weak and not trial.is_of_words:
+        raise CannotTell(
+            f"accuracy drops by over {100 * MOST_GAP:.0f} points on synthetic rows, so they may be "
+            "unrealistic, as with columns of codes.",
+            FOLDS_WOULD,
+        )
 
 
 def _has_own_form(model: Model) -> bool:
     """A table's rows may also be images or token ids, which only a network can tell."""
-    if not (model.data.has_own_stand_ins and model.takes_arrays):
-        return model.data.has_own_stand_ins
+    if not (model.data.has_own_synthesis and model.takes_arrays):
+        return model.data.has_own_synthesis
     is_from_texts = (
         model.prepared.function
         and not hasattr(model.given.inputs, "columns")
@@ -106,9 +115,9 @@ def _has_own_form(model: Model) -> bool:
 
 
 def _trial_in_form(model: Model) -> Trial:
-    """The stand-ins are made before any `preprocess`, and so are the same for every model.
+    """The synthetic examples are made before any `preprocess`, and so are the same for every model.
 
-    But the kernel learner must see what the model sees, or a column that it ignores would mislead.
+    But the reference model must see what the model sees, or a column that it ignores would mislead.
     """
     data, seed, numbers, preprocess = (
         model.data,
@@ -120,8 +129,10 @@ def _trial_in_form(model: Model) -> Trial:
     preprocess = preprocess if source is not data else None
     rows, columns = sampled_rows(len(data), PARENTS, seed), sorted(model.columns_read)
     y = np.array(numbers)[data.labels.codes[rows]]
-    if _reads_prose(source, lambda x: model.guesses(preprocess(x) if preprocess else x), seed):
-        raise NotApplicable("sentences in a table have no stand-ins. Give the texts on their own.")
+    if _reads_prose(source, lambda x: model.predictions(preprocess(x) if preprocess else x), seed):
+        raise NotApplicable(
+            "sentences in a table have no synthetic examples. Give the texts on their own."
+        )
     common = source.cached(
         "trial", (seed, numbers), lambda: source.trial(rows, y, named_rng(seed, "estimated_gap"))
     )
@@ -132,7 +143,9 @@ def _trial_in_form(model: Model) -> Trial:
             return trial
         encode: Any = data.features(rows, columns)
         x = encode(take(data.inputs, rows))
-        return judged_by(best_learner(x, y, data.learner_kind), x, y, trial.generations, encode)
+        return judged_by(
+            best_regression(x, y, data.regression_kind), x, y, trial.generations, encode
+        )
 
     return data.cached("model's trial", (seed, numbers, columns), adapted)
 
@@ -146,15 +159,15 @@ def _preprocessed(trial: Trial, preprocess: Callable[[Any], Any]) -> Trial:
     )
 
 
-def _reads_prose(data: Dataset, guess: Callable[[Any], np.ndarray], seed: int) -> bool:
-    """Whether the model's guesses depend on a table's columns of sentences."""
+def _reads_prose(data: Dataset, predict: Callable[[Any], np.ndarray], seed: int) -> bool:
+    """Whether the model's predictions depend on a table's columns of sentences."""
     if not data.prose_columns:
         return False
     rows = data.sample(256, seed)[0]
     swapped = rows.copy()
     for place in data.prose_columns:
         swapped.isetitem(place, rows.iloc[::-1, place].array)
-    return bool(np.mean(guess(rows) != guess(swapped)) > 0.02)
+    return bool(np.mean(predict(rows) != predict(swapped)) > 0.02)
 
 
 def _require_classes_kept(probe: Probe, trial: Trial, accuracies: Accuracies) -> None:
@@ -170,8 +183,8 @@ def _require_classes_kept(probe: Probe, trial: Trial, accuracies: Accuracies) ->
     )
     drop = model.hits_left_out.mean() - hits.mean()
     noise = np.sqrt(sum(own.var() / len(own) for own in (model.hits_left_out, hits)))
-    on_pixels = accuracies.learner_left_out or 0
-    allowed_for = max(on_pixels - (accuracies.learner_stand_ins or 0), 0)
+    on_pixels = accuracies.reference_left_out or 0
+    allowed_for = max(on_pixels - (accuracies.reference_synthetic or 0), 0)
     is_stronger = model.hits_left_out.mean() - on_pixels > (1 - on_pixels) / 2
     if model.alignment is Alignment.NONE or (is_stronger and drop > allowed_for + Z * noise):
         raise CannotTell(

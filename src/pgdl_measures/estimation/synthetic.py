@@ -1,4 +1,4 @@
-"""Stand-ins for fresh examples: made from training examples, but not as a model remembers them."""
+"""Synthetic examples: made from training examples, but unlike any that a model has memorized."""
 
 import enum
 import itertools
@@ -9,7 +9,7 @@ import numpy as np
 from ..examples import MAX_SAMPLE_BYTES
 from ..perturbations import Lazy, Rng, same_class_pairs
 
-REACH = 3  # the longest shift, in steps
+LONGEST_SHIFT = 3  # the longest shift, in steps
 STEPS_PER_SIDE = 32
 POOL, MOST_COPIES = 4000, 8
 _CACHE_FLOATS = 2**17
@@ -23,7 +23,7 @@ class Alignment(enum.Enum):
     SHIFT_AND_MIRROR = enum.auto()
 
 
-def blended(
+def mixed_examples(
     x: np.ndarray, y: np.ndarray, rng: Rng, count: int, alignment: Alignment
 ) -> Tuple[Any, np.ndarray]:
     """Inputs with each class's mean and covariance that are no training example, and labels."""
@@ -49,10 +49,12 @@ def blended(
 
 
 class Crossing(NamedTuple):
-    """Which training example gives each value of each stand-in for a flat input."""
+    """Which training example gives each value of each synthetic example for a flat input."""
 
-    sources: np.ndarray  # for each stand-in, its own example and two donors for each generation
-    # For each generation, one stream of choices and the place where each stand-in reads it. That
+    sources: (
+        np.ndarray
+    )  # for each synthetic example, its own example and two donors for each generation
+    # For each generation, one stream of choices and the place where each example reads it. That
     # saves holding a choice for every value.
     streams: Tuple[Tuple[np.ndarray, np.ndarray], ...] = ()
 
@@ -79,7 +81,7 @@ class Crossing(NamedTuple):
 
 
 def crossed(x: np.ndarray, crossing: Crossing) -> Any:
-    """The stand-ins, where the training examples are an array."""
+    """The synthetic examples, where the training examples are an array."""
     flat, places = x.reshape(len(x), -1), np.arange(len(crossing.sources))
     columns = np.arange(flat.shape[1])
 
@@ -94,32 +96,32 @@ def _align_all(x: np.ndarray, y: np.ndarray, rng: Rng, may_mirror: bool, out: np
     """Align each image with a random classmate, by shifts up to a random length."""
     partners, pairs = np.arange(len(y)), same_class_pairs(y, rng, len(y))
     partners[pairs[:, 0]] = pairs[:, 1]
-    reaches, size = 1 + rng.randint(REACH, size=len(y)), max(1, _CACHE_FLOATS // x[0].size)
-    for reach in range(1, REACH + 1):
-        group = np.flatnonzero(reaches == reach)
+    lengths, size = 1 + rng.randint(LONGEST_SHIFT, size=len(y)), max(1, _CACHE_FLOATS // x[0].size)
+    for steps in range(1, LONGEST_SHIFT + 1):
+        group = np.flatnonzero(lengths == steps)
         for start in range(0, len(group), size):
             rows = group[start : start + size]
-            out[rows] = aligned(x[rows], x[partners[rows]], reach, may_mirror)
+            out[rows] = aligned(x[rows], x[partners[rows]], steps, may_mirror)
 
 
-def shifts(x: np.ndarray, reach: int) -> Dict[Tuple[int, int], np.ndarray]:
-    """The images, by each shift of 1 to `reach` steps along their two axes."""
+def shifts(x: np.ndarray, steps: int) -> Dict[Tuple[int, int], np.ndarray]:
+    """The images, by each shift of 1 to `steps` steps along their two axes."""
     height, width = x.shape[1:3]
     down, right = (max(1, round(side / STEPS_PER_SIDE)) for side in (height, width))
-    padded = np.pad(x, [(0, 0), (reach * down,) * 2, (reach * right,) * 2, (0, 0)], "edge")
+    padded = np.pad(x, [(0, 0), (steps * down,) * 2, (steps * right,) * 2, (0, 0)], "edge")
     return {
-        (i - reach, j - reach): padded[
+        (i - steps, j - steps): padded[
             :, i * down : i * down + height, j * right : j * right + width
         ]
-        for i, j in itertools.product(range(2 * reach + 1), repeat=2)
-        if (i, j) != (reach, reach)
+        for i, j in itertools.product(range(2 * steps + 1), repeat=2)
+        if (i, j) != (steps, steps)
     }
 
 
-def aligned(x: np.ndarray, targets: np.ndarray, reach: int, may_mirror: bool) -> np.ndarray:
-    """Shift each image by 1 to `reach` steps, and perhaps mirror it, to lie nearest its target."""
+def aligned(x: np.ndarray, targets: np.ndarray, steps: int, may_mirror: bool) -> np.ndarray:
+    """Shift each image by 1 to `steps` steps, and perhaps mirror it, to lie nearest its target."""
     sides = [x, x[:, :, ::-1]] if may_mirror else [x]
-    poses = [pose for side in sides for pose in shifts(side, reach).values()]
+    poses = [pose for side in sides for pose in shifts(side, steps).values()]
     errors = ((pose - targets).reshape(len(x), -1) for pose in poses)
     distances = np.array([np.einsum("ij,ij->i", error, error) for error in errors])
     # The first of those that tie but for rounding, so that every machine takes the same pose.

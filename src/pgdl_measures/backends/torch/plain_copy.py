@@ -1,4 +1,4 @@
-"""Finding how to run a user's module: as its plain twin, checked against the plain call."""
+"""Finding how to run a user's module: as a merged float32 copy, checked against the plain call."""
 
 import contextlib
 import copy
@@ -28,7 +28,7 @@ class Disagreement(MeasureError):
     """The kit's way of running a model does not give the outputs of the plain call."""
 
 
-class Twin(Network):
+class PlainCopy(Network):
     """The module with the kit's own weights, and what one recorded pass tells of it."""
 
     _input_type: Any
@@ -58,14 +58,14 @@ class Twin(Network):
         return stored
 
     def refresh(self) -> None:
-        """Take the model's plain float32 twin if that gives its outputs, and else the model."""
+        """Take the model's merged float32 copy if that gives its outputs, and else the model."""
         weights = [weight for weight in self._model.parameters() if weight.is_floating_point()]
         sample = weights[0] if weights else torch.zeros(())
         self._device, self._own_precision = sample.device, sample.dtype
         try:
-            self._adopt(is_twin=True)
+            self._adopt(is_plain_copy=True)
         except MeasureError:
-            self._adopt(is_twin=False)
+            self._adopt(is_plain_copy=False)
 
     @contextlib.contextmanager
     def _arguments(self, x: Any) -> Iterator[Tuple[Any, Tuple[Any, ...], Dict[str, Any]]]:
@@ -90,19 +90,19 @@ class Twin(Network):
                 install(layer, self._model.get_submodule(name), name, tensors)
             yield
 
-    def _adopt(self, is_twin: bool) -> None:
-        """The twin has float32 weights, and a plain layer for each that has an adapter."""
-        self._own = self._own_tensors(widened=is_twin)
+    def _adopt(self, is_plain_copy: bool) -> None:
+        """The copy has float32 weights, and a plain layer for each that has an adapter."""
+        self._own = self._own_tensors(widened=is_plain_copy)
         self._merged: Dict[str, Merged] = {}
         self._precision = self._own_precision
-        if is_twin and self._precision in HALVES:
+        if is_plain_copy and self._precision in HALVES:
             self._precision = torch.float32
         for count in (size for size in _ODD_SIZES if size not in self.layout.takes):
             x = self._x.take(range(count), axis=0, mode="wrap")
             recording, scores, given = self._record(x)
             if not recording.is_ambiguous:
                 break
-        adapted = adapted_modules(self._model, recording) if is_twin else {}
+        adapted = adapted_modules(self._model, recording) if is_plain_copy else {}
         with self._borrowed():
             found = {
                 n: merged(self._model.get_submodule(n), s, given[n]) for n, s in adapted.items()
