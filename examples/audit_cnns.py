@@ -9,7 +9,9 @@ import pgdl
 
 x, y = shuffle(*load_digits(return_X_y=True), random_state=0)
 x = np.float32(x / 16).reshape(-1, 8, 8, 1)
-train, pool, unknown = (x[:200], y[:200]), x[200:], y[200:]
+train = (x[:200], y[:200])
+pool = x[200:]
+unknown = y[200:]
 
 
 def trained(width: int, epochs: int) -> keras.Model:

@@ -15,7 +15,9 @@ def signature(probe: Probe, *, samples: int = 1000) -> dict:
     """Describe the normalised margins at the input and at three evenly spaced hidden layers."""
     x, y = probe.sample(samples)
     hidden = [at for at, layer in enumerate(probe.layers) if layer.has_kernel][:-1] or ["input"]
-    first, middle, last = hidden[0], hidden[len(hidden) // 2], hidden[-1]
+    first = hidden[0]
+    middle = hidden[len(hidden) // 2]
+    last = hidden[-1]
     values = {}
     for name, layer in {"input": "input", "first": first, "middle": middle, "last": last}.items():
         margins, gradient_norms, variances = probe.margins(x, y, layer)

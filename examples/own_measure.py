@@ -21,9 +21,11 @@ def noise_error(probe: Probe, *, scale: float = 0.5, samples: int = 1000) -> flo
 
 if __name__ == "__main__":
     task = pgdl.load_task(Path(__file__).parents[1] / "sample_data/input_data/digits_dense")
-    measures, grid = ["noise_error", "dbi * noise_error(scale=1)", "winner"], list(task.hparams)
+    measures = ["noise_error", "dbi * noise_error(scale=1)", "winner"]
+    grid = list(task.hparams)
     table = pgdl.evaluate(task.models, task.data, measures).join([task.gaps, task.hparams])
     for name in measures:
-        score, tau = pgdl.cmi(table, name, "gap", grid), pgdl.kendall(table, name, "gap")
+        score = pgdl.cmi(table, name, "gap", grid)
+        tau = pgdl.kendall(table, name, "gap")
         print(f"{name:28} score {score:5.2f}   tau {tau:5.2f}")
     print(f"One random measure in twenty scores over {pgdl.chance(table, 'gap', grid):.2f}.")

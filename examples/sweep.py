@@ -28,16 +28,20 @@ def search(folder: Path) -> None:
     import pandas as pd
     from sklearn.datasets import load_digits
 
-    rng, digits, runs = np.random.default_rng(0), load_digits(), []
+    rng = np.random.default_rng(0)
+    digits = load_digits()
+    runs = []
     order = rng.permutation(len(digits.target))
-    images, labels = (digits.images[order, None] / 16).astype("float32"), digits.target[order]
+    images = (digits.images[order, None] / 16).astype("float32")
+    labels = digits.target[order]
     np.savez(folder / "train.npz", x=images[:TRAINING_SIZE], y=labels[:TRAINING_SIZE])
     np.savez(folder / "test.npz", x=images[TRAINING_SIZE:], y=labels[TRAINING_SIZE:])
     x, y = torch.tensor(images[:TRAINING_SIZE]), torch.tensor(labels[:TRAINING_SIZE])
     for number in range(RUNS):
         torch.manual_seed(number)
         shape = {"arch": ("mlp", "cnn")[number % 2], "width": int(rng.integers(12, 48))}
-        shape["dropout"], rate = rng.uniform(0, 0.4), 10 ** rng.uniform(-2.7, -1.5)
+        shape["dropout"] = rng.uniform(0, 0.4)
+        rate = 10 ** rng.uniform(-2.7, -1.5)
         model = make(**shape)
         optimizer = torch.optim.Adam(model.parameters(), rate)
         for rows in (part for _ in range(EPOCHS) for part in torch.randperm(len(y)).split(50)):

@@ -26,7 +26,9 @@ lines = [
 ]
 frame = pd.DataFrame(lines, columns=["text", "library"]).drop_duplicates("text")
 frame = frame.groupby("library").sample(500, random_state=0).sample(frac=1, random_state=0)
-texts, labels, pool = list(frame.text[:450]), frame.library[:450], list(frame.text[450:])
+texts = list(frame.text[:450])
+labels = frame.library[:450]
+pool = list(frame.text[450:])
 
 letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5))
 words = CountVectorizer(min_df=2).fit(texts)

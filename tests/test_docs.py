@@ -170,3 +170,10 @@ def test_a_docstrings_example_prints_what_it_shows(name, monkeypatch):
     failed, tried = doctest.DocTestRunner(NearlyEqual()).run(test)
     assert tried
     assert not failed
+
+
+def test_no_two_classes_share_a_name():
+    sources = "\n".join(path.read_text() for path in (KIT / "src").rglob("*.py"))
+    names = re.findall(r"^class (\w+)", sources, re.M)
+    assert len(names) > 100
+    assert [name for name in set(names) if names.count(name) > 1] == []

@@ -116,7 +116,7 @@ def evaluate(
     >>> print(table[["winner", "mixup"]].round(2).to_dict("index"))
     {'small': {'winner': 0.27, 'mixup': 0.12}}
     """
-    load_plugins(files := [Path(each).absolute() for each in plugins])
+    load_plugins(files := [Path(plugin).absolute() for plugin in plugins])
     inputs = Inputs(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
     with as_texts(measures, data) as texts:
         table = ranking(named(models), inputs, texts, files, repeats, Execution())
@@ -157,10 +157,10 @@ def layers(
     """
     inputs = Inputs(data, Options(label, drop, preprocess, kind=kind, build=build))
     row = _run_here(named([model]), inputs, {CHECK: lambda each: each.probe.layers})
-    for each in (*row.others, *row.notes):
-        if each.__cause__:
-            raise each.__cause__
-        warnings.warn(each, stacklevel=2)
+    for warning in (*row.others, *row.notes):
+        if warning.__cause__:
+            raise warning.__cause__
+        warnings.warn(warning, stacklevel=2)
     return pd.DataFrame(row.value[CHECK], columns=Layer._fields).rename_axis("layer")
 
 
@@ -434,7 +434,7 @@ class Audit:
     def table(self) -> pd.DataFrame:
         """Return the table of `estimate`, from all the labels so far."""
         table = self._verdict.table()
-        _warn([each for each in table.attrs["warnings"] if each not in self._said])
+        _warn([warning for warning in table.attrs["warnings"] if warning not in self._said])
         self._said.update(table.attrs["warnings"])
         return table
 
@@ -514,7 +514,9 @@ class Estimator:
             raise PgdlError("an Estimator's models have no names. Give it a single preprocess.")
         self._inputs = Inputs(data, Options(label, drop, preprocess, divide_by, kind, build, seed))
         self._folds = folds_for(self._inputs.data, data, label, cv, groups)
-        self._balanced, self._calls, self._said = balanced, 0, set[str]()
+        self._balanced = balanced
+        self._calls = 0
+        self._said = set[str]()
         if (groups is None and not isinstance(self._folds.cv, list)) or not self._folds.cv:
             self._require_synthesis()
 

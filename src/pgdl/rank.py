@@ -61,7 +61,7 @@ def ranking(
     check = functools.partial(examine, is_for_measures=True)
     jobs = [subject.model_job(CHECK, check, "for measures") for subject in subjects[0]]
     # With the seeds on the outside, each sample is drawn once for all the models.
-    jobs += [job for each in subjects for job in measure_jobs(each, texts, code, seeds[0])]
+    jobs += [job for of_seed in subjects for job in measure_jobs(of_seed, texts, code, seeds[0])]
     results = ModelResults(jobs, inputs, execution)
     rows = results.rows()
     pass_on(rows)
@@ -75,14 +75,14 @@ def ranking(
             cells = [[result.value for result in seed.values()] for seed in parts]
             values[column] = pd.DataFrame(cells, dtype=float)
     health = [row.value.get(CHECK, UNKNOWN) for row in rows.values()]
-    table = pd.DataFrame({text: each.mean() for text, each in values.items()})
-    is_last = table.isna().all(axis=1) | np.array([each.is_dead for each in health])
+    table = pd.DataFrame({text: by_seed.mean() for text, by_seed in values.items()})
+    is_last = table.isna().all(axis=1) | np.array([state.is_dead for state in health])
     order = np.lexsort([table.iloc[:, 0].fillna(np.inf), is_last])
-    table["train_accuracy"] = [each.accuracy for each in health]
+    table["train_accuracy"] = [state.accuracy for state in health]
     table = table.iloc[order]
     names = [list(rows)[at] for at in order]
     if repeats > 1:
-        table = table.assign(**{f"{text}_sd": each.std() for text, each in values.items()})
+        table = table.assign(**{f"{text}_sd": by_seed.std() for text, by_seed in values.items()})
         first = next(iter(values.values()))
         pairs = zip(order, order[1:], names[1:], strict=False)
         table["tied_with"] = [*(n if _is_tied(first[a], first[b]) else "" for a, b, n in pairs), ""]
@@ -117,7 +117,7 @@ def _warnings(rows: Mapping[Any, Result], texts: list[str]) -> Iterator[str]:
         yield from parse(text).notes
     yield from warnings_for(rows)
     health = {name: row.value[CHECK] for name, row in rows.items() if CHECK in row.value}
-    alive = {name: each.accuracy for name, each in health.items() if not each.is_dead}
+    alive = {name: state.accuracy for name, state in health.items() if not state.is_dead}
     if alive and np.ptp(list(alive.values())) > FAR_APART:
         low = min(alive, key=alive.__getitem__)
         high = max(alive, key=alive.__getitem__)

@@ -109,11 +109,12 @@ def verdict_on(
     shared = Result()  # the notes that are about every model
     (subjects,) = subjects_of(models, inputs, execution)
     if sheet and any(
-        each.folder and sheet.resolve().is_relative_to(each.folder)
-        for each in (data, *inputs.new_sets)
+        examples.folder and sheet.resolve().is_relative_to(examples.folder)
+        for examples in (data, *inputs.new_sets)
     ):
         raise PgdlError(f"{sheet}: is among the images, which its picture would join. Move it.")
-    validation, classes = None, data.labels.classes
+    validation = None
+    classes = data.labels.classes
     if sheet:
         Sheet(sheet).read()  # so that its faults show before the models have run
     with recording_warnings(shared.notes, shared.others):

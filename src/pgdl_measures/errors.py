@@ -29,9 +29,9 @@ class NotApplicable(MeasureError):
     """The MeasureError to raise when a measure has no meaning for its model or its data."""
 
 
-def nearest(found: str, known: Iterable[str]) -> str:
+def nearest(given: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or nothing."""
-    matches = difflib.get_close_matches(found.lower(), list(known), n=1)
+    matches = difflib.get_close_matches(given.lower(), list(known), n=1)
     return f" Did you mean {matches[0]!r}?" if matches else ""
 
 

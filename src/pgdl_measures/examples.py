@@ -35,7 +35,8 @@ class Examples:
     kind: Optional[str] = None  # "images" or "sequences", if the user has said which
 
     def __init__(self, shape: Tuple[int, ...]) -> None:
-        self.shape, self._count = shape, 0
+        self.shape = shape
+        self._count = 0
         self.memory: Dict[Any, Any] = {}  # for what measures derive from the examples
         self._pools: Dict[int, Tuple[int, Sample]] = {}
 

@@ -112,7 +112,8 @@ def erase(x: np.ndarray, corners: np.ndarray) -> np.ndarray:
 
 def _resampling(size: int, scale: np.ndarray, move: np.ndarray) -> np.ndarray:
     """Matrices of linear interpolation along one side, the border pixels repeated."""
-    pixels, centre = np.arange(size), (size - 1) / 2
+    pixels = np.arange(size)
+    centre = (size - 1) / 2
     sources = np.clip(centre + (pixels - centre) * scale[:, None] - move[:, None], 0, size - 1)
     return np.asarray(np.maximum(0, 1 - np.abs(sources[..., None] - pixels)), np.float32)
 

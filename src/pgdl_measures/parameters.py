@@ -29,29 +29,29 @@ def kernels(network: Network, x: np.ndarray, is_folded: bool) -> List[Kernel]:
     if not is_folded:
         return [kernel for part in parts for kernel in part.kernels]
     steps = scaling_steps(network, x, weights)
-    found: List[Kernel] = []
+    result: List[Kernel] = []
     origin: Dict[Optional[int], int] = {}  # from a layer to the kernel that its channels come from
 
     def fold(scale: np.ndarray, into: Optional[int]) -> None:
-        if into is not None and len(scale) in (1, found[into].array.shape[-1]):
-            found[into] = found[into]._replace(array=found[into].array * scale)
+        if into is not None and len(scale) in (1, result[into].array.shape[-1]):
+            result[into] = result[into]._replace(array=result[into].array * scale)
         else:
-            found.append(Kernel(np.diag(scale)))
+            result.append(Kernel(np.diag(scale)))
 
     for position, part in enumerate(parts):
         origins = {origin.get(source) for source in part.sources}
         before = origins.pop() if len(origins) == 1 else None
         if part.kernels:
-            found.extend(part.kernels)
-            before = len(found) - 1
+            result.extend(part.kernels)
+            before = len(result) - 1
         if part.norm:
             fold(_affine(part.norm, weights)[0], before)
         elif before is not None:
             origin[position] = before
-        if position in steps and found:  # any that comes before all kernels prepares the input
+        if position in steps and result:  # any that comes before all kernels prepares the input
             scale = _by_channel(steps[position][0], network.layers[position].name)
-            fold(scale, len(found) - 1 if len(scale) == 1 else before)
-    return found
+            fold(scale, len(result) - 1 if len(scale) == 1 else before)
+    return result
 
 
 def scaling_steps(network: Network, x: np.ndarray, weights: Weights) -> Dict[int, Affine]:
@@ -60,18 +60,20 @@ def scaling_steps(network: Network, x: np.ndarray, weights: Weights) -> Dict[int
     places = [at for at in network.scalings().ends if at != last or network.has_own_logits]
     if not places:
         return {}
-    rng, trials, found = np.random.RandomState(0), {}, {}
+    rng = np.random.RandomState(0)
+    trials = {}
+    steps = {}
     for at in places:
         shape = network.layout.seen if at == INPUT else network.layers[at].shape
         other = rng.randn(*(shape[-1:] if at == INPUT else shape))  # an input may be resized
         trials[at] = np.stack([np.zeros(shape), np.full(shape, 1024), np.zeros(shape) + other])
     maps = {at: (0 * h, h) for at, h in trials.items()}
     for at, (shift, far, other) in network.rerouted(x[[0, 0, 0]], weights, maps)[1].items():
-        found[at] = scale, shift = (far - shift) / 1024, shift
+        steps[at] = scale, shift = (far - shift) / 1024, shift
         is_uniform = not np.ptp(scale) and not np.ptp(shift)  # which then may be rearranged
         if not (is_uniform or _agrees(scale * trials[at][2] + shift, other)):
             raise NotApplicable(f"it cannot read the scaling after {_name(network, at)}.")
-    return found
+    return steps
 
 
 def squared_weights(network: Network) -> List[np.ndarray]:
@@ -83,11 +85,13 @@ def squared_weights(network: Network) -> List[np.ndarray]:
         scale, shift = _affine(norm, weights)
         gain = np.maximum(scale**2, 1e-15)
         # Held in the statistics where they can be, because gamma and beta are both optional.
-        special[norm.mean], special[norm.beta] = -(shift**2) / gain, 0
+        special[norm.mean] = -(shift**2) / gain
+        special[norm.beta] = 0
         if norm.gamma is None:
             special[norm.variance] = 1 / gain**2 - norm.epsilon
         else:
-            special[norm.variance], special[norm.gamma] = 1 - norm.epsilon, gain
+            special[norm.variance] = 1 - norm.epsilon
+            special[norm.gamma] = gain
     squared = []
     for place, (array, is_learned) in enumerate(zip(weights, network.learned())):
         value = special.get(place, array**2 if is_learned or array.ndim > 1 else array)
@@ -97,7 +101,8 @@ def squared_weights(network: Network) -> List[np.ndarray]:
 
 def squared_logits(network: Network, x: np.ndarray) -> np.ndarray:
     """Those of the squared network for ones, which enter after any scaling of the input."""
-    weights, ones = squared_weights(network), np.ones((1, *network.layout.seen))
+    weights = squared_weights(network)
+    ones = np.ones((1, *network.layout.seen))
     wanted = scaling_steps(network, x, network.weights())
     if not wanted:
         return next(network.logits(ones, weights))
@@ -115,7 +120,7 @@ def squared_logits(network: Network, x: np.ndarray) -> np.ndarray:
 def folded(network: Network, x: np.ndarray) -> Folded:
     """A batch norm is folded wherever that leaves the logits of `x` as they are."""
     weights = network.weights()
-    found = Folded(weights, list(map(int, network.learned())))
+    result = Folded(weights, list(map(int, network.learned())))
     folds = list(_folds(network, weights))
 
     def tried(start: Folded, some: List[Dict[int, Any]]) -> Optional[Folded]:
@@ -127,10 +132,10 @@ def folded(network: Network, x: np.ndarray) -> Folded:
         logits = (np.concatenate(list(network.logits(x, w))) for w in (end.weights, weights))
         return end if _agrees(*logits) else None
 
-    whole = tried(found, folds) if folds else found
+    whole = tried(result, folds) if folds else result
     for fold in [] if whole else folds:
-        found = tried(found, [fold]) or found
-    found = whole or found
+        result = tried(result, [fold]) or result
+    result = whole or result
     # A scaling step may have no weights to change, so the kernel before it moves by less or more.
     parts = network.parts()
     for at, (scale, _) in scaling_steps(network, x, weights).items():
@@ -139,8 +144,8 @@ def folded(network: Network, x: np.ndarray) -> Folded:
             for place in _places(parts[at].kernels[-1], weights, network):
                 each = np.broadcast_to(sizes, (weights[place].size // len(sizes), len(sizes)))
                 each = np.where(each > 0, each, np.inf).reshape(weights[place].shape)
-                found.reach[place] = found.reach[place] / each
-    return found
+                result.reach[place] = result.reach[place] / each
+    return result
 
 
 def _folds(network: Network, weights: Weights) -> Iterator[Dict[int, Any]]:
@@ -151,7 +156,8 @@ def _folds(network: Network, weights: Weights) -> Iterator[Dict[int, Any]]:
         places = _places(before[-1], weights, network) if before else []
         if not (norm and places) or before[-1].array.shape[-1] != weights[norm.mean].size:
             continue
-        (scale, shift), (kernel, *biases) = _affine(norm, weights), places
+        scale, shift = _affine(norm, weights)
+        kernel, *biases = places
         shift = shift + scale * sum(weights[place] for place in biases)
         carrier = next(p for p in (norm.beta, *biases, norm.mean) if p is not None)
         fold: Dict[Any, Any] = dict.fromkeys((*biases, norm.mean), (0, 0))
@@ -194,8 +200,8 @@ def _name(network: Network, at: int) -> str:
     return "the input" if at == INPUT else repr(network.layers[at].name)
 
 
-def _agrees(found: np.ndarray, expected: np.ndarray) -> bool:
-    return bool(np.abs(found - expected).max() <= AGREEMENT * np.abs(expected).max())
+def _agrees(actual: np.ndarray, expected: np.ndarray) -> bool:
+    return bool(np.abs(actual - expected).max() <= AGREEMENT * np.abs(expected).max())
 
 
 def _affine(norm: BatchNorm, weights: Weights) -> Affine:

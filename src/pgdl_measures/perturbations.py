@@ -16,7 +16,8 @@ class Lazy:
     """Inputs that are made a slice at a time, because all of them might not fit in memory."""
 
     def __init__(self, shape: Tuple[int, ...], make: Callable[[Any], Any]) -> None:
-        self.shape, self._make = shape, make
+        self.shape = shape
+        self._make = make
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -79,7 +80,8 @@ def same_class_pairs(y: np.ndarray, rng: Rng, count: int) -> np.ndarray:
     """
     order = np.lexsort((rng.rand(len(y)), y))
     starts, ends = (np.searchsorted(y[order], y[order], side) for side in ("left", "right"))
-    sizes, ranks = ends - starts, np.arange(len(y)) - starts
+    sizes = ends - starts
+    ranks = np.arange(len(y)) - starts
     rounds = []
     for r in range(1, sizes.max() // 2 + 1):
         is_new = (2 * r < sizes) | ((2 * r == sizes) & ((ranks < r) | (sizes == 2)))

@@ -45,7 +45,7 @@ def needs_of(program: Path) -> Needs:
         )
         for file in beside:
             pending.append(((Path(name).parent / file.relative_to(path.parent)).as_posix(), file))
-        for module in {each.split(".")[0] for each in _imported(nodes)} - {*needs.homes, *_KIT}:
+        for module in {dotted.split(".")[0] for dotted in _imported(nodes)} - {*needs.homes, *_KIT}:
             place = _locate(module, program.parent)
             if place and is_library(place):
                 needs.outside.add(place)
@@ -80,8 +80,8 @@ def _imported(nodes: List[Any]) -> Set[str]:
 
 
 def _texts(nodes: List[Any]) -> List[str]:
-    found = (vars(node).get("value", vars(node).get("s")) for node in nodes)  # `s` before 3.8
-    return sorted({text for text in found if isinstance(text, str) and text.isprintable()})
+    constants = (vars(node).get("value", vars(node).get("s")) for node in nodes)  # `s` before 3.8
+    return sorted({text for text in constants if isinstance(text, str) and text.isprintable()})
 
 
 def _files_named(texts: List[str], folder: Path, depth: int = 3) -> Iterator[Path]:
@@ -202,4 +202,6 @@ def _run(path: Path, source: bytes, homes: Dict[str, str]) -> Tuple[Dict[str, Me
     except Exception as error:
         lines = traceback.format_exception(type(error), error, error.__traceback__)
         raise MeasureError(f"{path} failed to load:\n{''.join(lines[2:]).rstrip()}") from None
-    return {name: each for name, each in MEASURES.items() if each is not before.get(name)}, module
+    return {
+        name: entry for name, entry in MEASURES.items() if entry is not before.get(name)
+    }, module

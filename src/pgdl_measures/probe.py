@@ -154,7 +154,7 @@ class Probe:
         return self.remember("as stored", make)
 
     def sample(self, size: int) -> Sample:
-        """Return `(x, y)` of up to `size` training examples, read-only and the same for every model."""
+        """Return `(x, y)` of up to `size` examples, read-only and the same for every model."""
         return self._checked(
             self._examples.sample(min(size, most_examples(self.input_shape)), self.seed)
         )
@@ -164,7 +164,7 @@ class Probe:
         return self._examples.count(self.seed)
 
     def head(self, size: int) -> Optional[Sample]:
-        """Return the first examples in their stored order, or None unless the data is a PGDL task's."""
+        """Return a PGDL task's first examples in their stored order, or None for other data."""
         head = self._examples.head(size)
         return head and self._checked(head)
 
@@ -200,9 +200,10 @@ class Probe:
         """Return `compute()`, which runs once for all the models of one training set and seed."""
         if self._network.reads_text:  # each model has word vectors of its own
             return self.remember(key, compute)
-        memory, key = self._examples.memory, (key, self.seed, self._network.layout)
+        memory = self._examples.memory
+        key = (key, self.seed, self._network.layout)
         if key not in memory:
-            for stale in [each for each in memory if each[1] != self.seed]:
+            for stale in [kept for kept in memory if kept[1] != self.seed]:
                 del memory[stale]
             memory[key] = compute()
         result: T = memory[key]
@@ -213,7 +214,7 @@ class Probe:
         return time.perf_counter() + self._seconds_saved
 
     def logits(self, x: Any, weights: Optional[Sequence[np.ndarray]] = None) -> np.ndarray:
-        """Return the logits as (examples, classes), in inference mode, with other weights if given."""
+        """Return the logits as (examples, classes), with other weights if given."""
         return np.concatenate(list(self.logit_batches(x, weights)))
 
     def logit_batches(
@@ -229,7 +230,7 @@ class Probe:
         return self.remember(("sample logits", len(x)), lambda: self.logits(x))
 
     def activations(self, x: Any, layer: LayerChoice = None, pool: int = 0) -> np.ndarray:
-        """Return a layer's output. `pool` is the stride of a 4x4 max-pool over it, or 0 for none."""
+        """Return a layer's output. `pool` is the stride of a 4x4 max-pool, or 0 for none."""
         return np.concatenate(list(self._network.activations(x, locate(self.layers, layer), pool)))
 
     def layer_inputs(self, x: Any, layer: LayerChoice) -> np.ndarray:
@@ -259,13 +260,16 @@ class Probe:
         at = locate(self.layers, layer)
         self.require_continuous(layer)
         self.require_logits()
-        margins, norms, count = [], [], 0
+        margins = []
+        norms = []
+        count = 0
         mean = squares = np.zeros(())
         for margin, norm, batch_mean, variance in self._network.margin_gradients(x, y, at):
             margins.append(margin)
             norms.append(norm)
             # Chan's update, so that the layer's outputs are never all held at once.
-            size, shift = len(margin), batch_mean.astype(np.float64) - mean
+            size = len(margin)
+            shift = batch_mean.astype(np.float64) - mean
             squares = squares + size * variance + shift**2 * (count * size / (count + size))
             count += size
             mean = mean + shift * (size / count)
@@ -298,7 +302,7 @@ class Probe:
         return self.loss_gradients(x, directions, weights)
 
     def gradient_norms(self, x: Any, y: np.ndarray) -> np.ndarray:
-        """Return the norm of each example's gradient of the cross-entropy in the learned weights."""
+        """Return the norm of each example's gradient of its loss in the learned weights."""
         self.require_logits()
         return self._network.gradient_norms(x, y)
 
@@ -310,8 +314,8 @@ class Probe:
         self, x: Any, y: np.ndarray, vectors: Sequence[np.ndarray]
     ) -> List[np.ndarray]:
         """Return the exact product of the mean cross-entropy's Hessian with `vectors`."""
-        found = zip(self._second_order(x, y)(vectors, True), self.learned())
-        return [each * np.float32(moves / len(y)) for each, moves in found]
+        products = zip(self._second_order(x, y)(vectors, True), self.learned())
+        return [product * np.float32(moves / len(y)) for product, moves in products]
 
     def weights(self) -> List[np.ndarray]:
         """Return the weights in Keras's order and layout, with each kernel as its layer applies it.
@@ -329,7 +333,7 @@ class Probe:
         return self._network.initial_weights()
 
     def squared_weights(self) -> List[np.ndarray]:
-        """Return the weights of the network whose every coefficient is squared, batch norm's too."""
+        """Return the weights of the network whose every coefficient is squared."""
         return parameters.squared_weights(self._network)
 
     def squared_logits(self) -> np.ndarray:
@@ -350,12 +354,12 @@ class Probe:
         If `folded`, batch norm and any other scaling steps are folded in.
         """
         x = self.sample(CHECKED_ON).x
-        found = self.remember(
+        kernels = self.remember(
             ("kernels", folded), lambda: parameters.kernels(self._network, x, folded)
         )
-        if not found:
+        if not kernels:
             raise NotApplicable("the model has no kernels.")
-        return found
+        return kernels
 
     def require_logits(self) -> None:
         """Raise NotApplicable if rounding has left little of the logits but their largest."""
@@ -379,8 +383,8 @@ class Probe:
             del last  # first, since it may hold much memory
             last = x, y, self._network.second_order(x, y)
         self._memory["second order"] = last
-        found: SecondOrder = last[2]
-        return found
+        derivatives: SecondOrder = last[2]
+        return derivatives
 
     def _settle_outputs(self) -> None:
         def many() -> np.ndarray:

@@ -190,4 +190,4 @@ def find(name: str) -> Measure:
 
 
 def quick_measures() -> List[str]:
-    return [name for name, each in MEASURES.items() if not each.slow]
+    return [name for name, entry in MEASURES.items() if not entry.slow]

@@ -29,7 +29,7 @@ def decide(
     reading: MetricEstimates, count: int, left: float, expected: np.ndarray | None = None
 ) -> Decision:
     """`count` labels have come, and `left` more can. What was `expected` only breaks a tie."""
-    figures, draws = (np.nan_to_num(each, nan=-1) for each in (reading.values, reading.draws))
+    figures, draws = (np.nan_to_num(array, nan=-1) for array in (reading.values, reading.draws))
     leader = int(np.lexsort([draws.mean(axis=0), figures])[-1])
     leads = draws - draws[:, [leader]] + reading.unknown[leader]
     behind = figures[leader] - figures

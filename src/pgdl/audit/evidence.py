@@ -81,7 +81,7 @@ class Evidence:
         steadied = self.table._replace(true=np.maximum(self.table.true, self._surrogate.true / 2))
         tangent = Tangent.of(metric, steadied, self._is_present)
         residuals = self._residuals(metric, tangent)
-        least, found, most = residuals.terms.sum(axis=1) / max(1, len(self._is_known))
+        least, middle, most = residuals.terms.sum(axis=1) / max(1, len(self._is_known))
         if metric == ACCURACY:  # in which a skipped row counts as half right
             values = values + residuals.terms[1][~self._is_known].sum(0) / max(1, len(self._truth))
         noise = intervals.bootstrap(residuals, self._seed) * np.sqrt(self._unasked_share)
@@ -90,8 +90,8 @@ class Evidence:
             noise += draws * np.sqrt(1 / self._counted - 1 / self._size) / 2
 
         if metric.positive is None:
-            low = values + np.minimum(least - found + np.quantile(noise[:, 0], 0.05, 1).min(0), 0)
-            high = values + np.maximum(most - found + np.quantile(noise[:, 2], 0.95, 1).max(0), 0)
+            low = values + np.minimum(least - middle + np.quantile(noise[:, 0], 0.05, 1).min(0), 0)
+            high = values + np.maximum(most - middle + np.quantile(noise[:, 2], 0.95, 1).max(0), 0)
             low, high = self._widened(metric, values, low, high)
         else:
             low, high = self.class_intervals(metric)
@@ -128,12 +128,12 @@ class Evidence:
             return intervals.Stratum(share, hits, hits + is_in @ if_not, hits + is_in @ if_so, size)
 
         share = np.maximum(rest.predicted[:, own], 0)
-        found = stratum(is_predicted, share, rest.right[:, own])
+        among_predicted = stratum(is_predicted, share, rest.right[:, own])
         others = np.maximum(self._unlabelled_share - share, 0)
         missed = stratum(~is_predicted, others, (rest.true - rest.right)[:, own])
         labelled = Confusion(*(part[:, own] for part in self._labelled))
         size = self._size if self._counted else 0
-        return intervals.of_one_class(metric, labelled, found, missed, size, self._seed)
+        return intervals.of_one_class(metric, labelled, among_predicted, missed, size, self._seed)
 
     @cached_property
     def _is_present(self) -> np.ndarray:
@@ -175,19 +175,19 @@ class Evidence:
         weights = self.answers.weights[:, None]
         is_known = self._is_known[:, None]
         expected = tangent.worth(self._predictions, self._expected)
-        found = np.where(is_known, tangent.worth(self._predictions, self._truth), expected)
+        observed = np.where(is_known, tangent.worth(self._predictions, self._truth), expected)
         least, most = (
-            np.where(is_known, found, end) for end in tangent.extremes(self._predictions)
+            np.where(is_known, observed, end) for end in tangent.extremes(self._predictions)
         )
         if metric == ACCURACY:  # a skipped row is likely to be harder than the surrogate knows
-            found = (least + most) / 2
+            observed = (least + most) / 2
         # Labels that did not come, but might have: so rare errors are never taken to be absent.
         rng = np.random.RandomState(self._seed)
         again = rng.randint(max(1, len(weights)), size=intervals.IMAGINED * bool(len(weights)))
         others = _other_labels(self._expected[again], self._truth[again], metric.positive, rng)
         imagined = tangent.worth(self._predictions[:, again], np.eye(self.votes.classes)[others])
         return intervals.Residuals(
-            (np.array([least, found, most]) - expected) * weights,
+            (np.array([least, observed, most]) - expected) * weights,
             (imagined - expected[again]) * weights[again],
         )
 

@@ -56,7 +56,7 @@ def effective_size(weights: np.ndarray) -> np.ndarray:
 
 
 def of_one_class(
-    metric: Metric, labelled: Confusion, found: Stratum, missed: Stratum, size: int, seed: int
+    metric: Metric, labelled: Confusion, predicted: Stratum, missed: Stratum, size: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each model's interval, from a beta-binomial count of the class in each stratum.
 
@@ -75,8 +75,10 @@ def of_one_class(
         return np.asarray(stratum.share * rates)
 
     def quantile(hits: np.ndarray, misses: np.ndarray, level: float) -> np.ndarray:
-        right = draws(found, hits)
-        rest = Confusion(right, found.share, right + draws(missed, misses))
+        right = draws(predicted, hits)
+        rest = Confusion(right, predicted.share, right + draws(missed, misses))
         return np.asarray(np.quantile(labelled.plus(rest).by_class(metric), level, axis=0))
 
-    return quantile(found.fewest, missed.most, 0.05), quantile(found.most, missed.fewest, 0.95)
+    return quantile(predicted.fewest, missed.most, 0.05), quantile(
+        predicted.most, missed.fewest, 0.95
+    )

@@ -121,7 +121,8 @@ class Labelling:
         return False
 
     def ask(self, count: int) -> np.ndarray:
-        questions, most = self._questions, MOST_IN_SHEET if self._questions.sheet else np.inf
+        questions = self._questions
+        most = MOST_IN_SHEET if self._questions.sheet else np.inf
         if not (isinstance(count, numbers.Integral) and 0 < int(count) <= most):
             limit = f" to {MOST_IN_SHEET}" if questions.sheet else " on"
             raise PgdlError(f"ask for a whole number of labels from 1{limit}, not {count!r}.")
@@ -132,13 +133,15 @@ class Labelling:
             waiting = {at: q for at, (q, code) in taken.items() if code == OPEN and at is not None}
             added = {}
             if len(waiting) < count:
-                evidence, last = findings.evidence, max((q.number for q, _ in asked), default=0)
+                evidence = findings.evidence
+                last = max((q.number for q, _ in asked), default=0)
                 scores = design.acquisition_scores(evidence, evidence.estimates(self.metric))
                 positions = findings.positions[: len(scores)]
                 is_left = ~np.isin(
                     positions, [*self._known_labels, *(at for at in taken if at is not None)]
                 )
-                rng, size = np.random.RandomState([self.seed, last]), len(self._eligible)
+                rng = np.random.RandomState([self.seed, last])
+                size = len(self._eligible)
                 places, odds = design.drawn(scores[is_left], count - len(waiting), rng)
                 drawn = enumerate(
                     zip(positions[is_left][places].tolist(), odds.tolist(), strict=True), last + 1
@@ -151,7 +154,7 @@ class Labelling:
             waiting |= added
         if questions.sheet and waiting and (pictures := questions.pool.pictures(list(waiting))):
             path = questions.sheet.path.with_suffix(".contact.png")
-            draw(path, pictures, [each.number for each in waiting.values()])
+            draw(path, pictures, [question.number for question in waiting.values()])
         return np.array(list(waiting)[:count], int)
 
     def tell(self, rows: Any, labels: Any) -> None:
@@ -164,7 +167,8 @@ class Labelling:
             )
         self._require_unchanged_pool()
         with self._questions.held():
-            asked, changed = {self._questions.position(q): q for q in self._questions.all()}, []
+            asked = {self._questions.position(q): q for q in self._questions.all()}
+            changed = []
             for row, label in zip(rows.tolist(), labels, strict=True):
                 if row not in asked:
                     raise PgdlError(f"position {row!r} of the pool {NOT_ASKED}.")

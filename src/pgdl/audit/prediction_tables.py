@@ -93,7 +93,7 @@ def chosen_models(names: Any, layout: TableLayout) -> list[Any]:
 def _name(source: Any, sources: Sequence[Any]) -> str:
     if not isinstance(source, str | PathLike):
         return f"table {[each is source for each in sources].index(True) + 1}"
-    stems = [Path(each).stem for each in sources if isinstance(each, str | PathLike)]
+    stems = [Path(source).stem for source in sources if isinstance(source, str | PathLike)]
     return Path(source).stem if stems.count(Path(source).stem) == 1 else str(source)
 
 

@@ -84,8 +84,8 @@ def read_predictions(
 
 
 def _require_one_order(columns: Sequence[Any]) -> None:
-    indexes = [each.index for each in columns if isinstance(each, pd.Series | pd.DataFrame)]
-    if any(not each.equals(indexes[0]) and set(each) == set(indexes[0]) for each in indexes):
+    indexes = [column.index for column in columns if isinstance(column, pd.Series | pd.DataFrame)]
+    if any(not index.equals(indexes[0]) and set(index) == set(indexes[0]) for index in indexes):
         raise PgdlError("predictions: the same index comes in different orders. Sort them alike.")
 
 
@@ -99,7 +99,7 @@ def _pool(examples: Any) -> Dataset:
 def _votes(
     given: Mapping[Any, Any], classes: Sequence[Any] | None, renamed: Mapping[Any, Any]
 ) -> tuple[Vocabulary, Votes]:
-    columns = {name: _column(name, as_pandas(each)) for name, each in given.items()}
+    columns = {name: _column(name, as_pandas(answers)) for name, answers in given.items()}
     if len(sizes := {len(codes) for codes, _, _ in columns.values()}) > 1 or 0 in sizes:
         raise PgdlError(
             f"predictions: the models have {listing(sorted(sizes))} rows. Give each the same."

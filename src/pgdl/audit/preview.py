@@ -17,11 +17,13 @@ def tile(pixels: np.ndarray, side: int = TILE) -> Image.Image:
 
 
 def draw(path: Path, pictures: Sequence[np.ndarray], numbers: Sequence[int]) -> None:
-    width, height = TILE + GAP, TILE + CAPTION + GAP
+    width = TILE + GAP
+    height = TILE + CAPTION + GAP
     size = GAP + width * min(ACROSS, len(numbers)), height * -(-len(numbers) // ACROSS)
     page = Image.new("RGB", size, "white")
     for place, (number, pixels) in enumerate(zip(numbers, pictures, strict=True)):
-        left, top = GAP + place % ACROSS * width, place // ACROSS * height
+        left = GAP + place % ACROSS * width
+        top = place // ACROSS * height
         page.paste(tile(pixels), (left, top + CAPTION))
         ImageDraw.Draw(page).text((left, top + 3), str(number), "black", font_size=18)
     with replacing(path) as scratch:

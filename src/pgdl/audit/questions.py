@@ -39,8 +39,8 @@ class Questions:
         self.sheet = Sheet(sheet) if sheet else None
         self._kept: dict[str, Question] = {}
         self._ids = told_apart((keyed or pool).ids()) if sheet else []
-        self._positions = {each: position for position, each in enumerate(self._ids)}
-        numbers = [each for each in classes if isinstance(meaning(each), float)]
+        self._positions = {example_id: position for position, example_id in enumerate(self._ids)}
+        numbers = [class_name for class_name in classes if isinstance(meaning(class_name), float)]
         if sheet and (
             alike := [n for n in numbers if list(map(meaning, numbers)).count(meaning(n)) > 1]
         ):
@@ -69,7 +69,7 @@ class Questions:
     def record(self, changed: Sequence[Question], shown: Mapping[int, Question] = {}) -> None:
         """Keep new or answered questions. The open ones that are `shown` gain any new columns."""
         if not self.sheet:
-            self._kept.update((each.content, each) for each in changed)
+            self._kept.update((question.content, question) for question in changed)
             return
         for position, question in shown.items():
             cells = apart(self.pool.shown(position))
@@ -98,10 +98,8 @@ class Questions:
         if not (self.sheet and asked):
             return
         present = [(q, at) for q in asked if (at := self.position(q)) is not None]
-        lost, then = (
-            len(asked) - len(present),
-            max((q.pool_size for q in asked), key=lambda n: abs(n - size)),
-        )
+        lost = len(asked) - len(present)
+        then = max((q.pool_size for q in asked), key=lambda n: abs(n - size))
         if lost > min(len(asked) / 4, max(FEW_ROWS, 2 * FEW_SHARE * len(asked))) or not is_about(
             then, size
         ):

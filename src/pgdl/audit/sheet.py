@@ -60,14 +60,16 @@ class Sheet:
 
     def read(self) -> list[Question]:
         """A row that was copied comes twice."""
-        found = []
+        questions = []
         for line, cells in self._rows()[1].items():
             where = f"{self.path}, line {line}"
             if not cells[KEY] and cells[LABEL]:
                 raise PgdlError(f"{where}: has no key, so it {NOT_ASKED}.")
             if cells[KEY]:
-                found.append(Question(*_parts(cells, where), unescaped(cells[LABEL]), where, cells))
-        return found
+                questions.append(
+                    Question(*_parts(cells, where), unescaped(cells[LABEL]), where, cells)
+                )
+        return questions
 
     def write(self, changed: Sequence[Question]) -> None:
         separator, rows = self._rows()

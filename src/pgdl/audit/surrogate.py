@@ -36,7 +36,8 @@ class Votes(NamedTuple):
 
     def tally(self, weights: np.ndarray) -> np.ndarray:
         """(rows, classes): the sum of the weights of the models that predict each."""
-        count, width = self.predictions.shape[1], self.classes + 1
+        count = self.predictions.shape[1]
+        width = self.classes + 1
         cells = self.predictions + 1 + width * np.arange(count)
         sums = np.bincount(cells.ravel(), np.repeat(weights, count), count * width)
         return sums.reshape(count, width)[:, 1:]
@@ -49,8 +50,10 @@ class Surrogate(NamedTuple):
 
     @classmethod
     def fitted(cls, votes: Votes, labels: np.ndarray) -> "Surrogate":
-        votes, labels = votes.at(np.arange(len(labels))[:MOST_ROWS]), labels[:MOST_ROWS]
-        (models, count), targets = votes.predictions.shape, np.eye(votes.classes)[labels]
+        votes = votes.at(np.arange(len(labels))[:MOST_ROWS])
+        labels = labels[:MOST_ROWS]
+        models, count = votes.predictions.shape
+        targets = np.eye(votes.classes)[labels]
         shares = votes.tally(np.full(models, 1 / models))
 
         def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:

@@ -17,7 +17,8 @@ REPEATED = 0.2  # of the rows, from which copies are no accident
 
 def validation_of(data: Dataset, training: Dataset) -> tuple[Validation, list[Any]]:
     """Without its copies of training examples; and the classes, with any that only it has."""
-    ids, seen = data.ids(), Counter(training.ids())
+    ids = data.ids()
+    seen = Counter(training.ids())
     rows = np.flatnonzero(~are_copies(ids, seen))
     if len(rows) < len(ids):
         note(
@@ -51,7 +52,7 @@ def validation_of(data: Dataset, training: Dataset) -> tuple[Validation, list[An
 
 def are_copies(ids: list[str], seen: Counter[str]) -> np.ndarray:
     """None are, if the training set repeats itself about as often."""
-    is_copy = np.array([each in seen for each in ids])
+    is_copy = np.array([example_id in seen for example_id in ids])
     by_chance = sum(count for count in seen.values() if count > 1) / seen.total()
     noise = np.sqrt(by_chance * (1 - by_chance) * (1 / len(ids) + 2 / seen.total()))
     return np.asarray(is_copy & (is_copy.mean() > by_chance + 3 * noise))

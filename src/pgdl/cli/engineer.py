@@ -241,7 +241,7 @@ def _require_outputs(
     if sheet and not (ask or sheet.exists()):
         raise PgdlError(f"{sheet}: no such file. To start a sheet, add --ask 25.")
     if sheet:
-        require_writable(sheet, [each for each in inputs if each and not each.is_dir()])
+        require_writable(sheet, [path for path in inputs if path and not path.is_dir()])
     require_output(out, [*TABLES, *[".html"] * has_page], [*inputs, sheet])
     require_output(plot, PLOT_SUFFIXES, inputs)
 

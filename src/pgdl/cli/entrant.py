@@ -55,7 +55,7 @@ def score(
     else:
         _print_scores(scored, entry.entry.measure if entry.entry else entry.name)
         screen.say(f"wrote {out / 'scores.txt'}")
-    if any(each.has_failed() for each in scored):
+    if any(task_result.has_failed() for task_result in scored):
         raise Exit(1)
 
 
@@ -88,7 +88,7 @@ def pack(
         needs = needed_python(chosen.files, python)
         require_packages(chosen, has or [])
         _announce(chosen)
-        if chosen.entry and any(each.slow for each, _ in chosen.entry.expression().calls):
+        if chosen.entry and any(used.slow for used, _ in chosen.entry.expression().calls):
             screen.say("its proof trains a generator from scratch, which takes some minutes")
         names, model, value = write_and_prove(chosen, out)
     screen.say(f"wrote {out} ({out.stat().st_size / 1000:.0f} kB)")
@@ -107,8 +107,8 @@ def measures(plugin: options.Plugins = None) -> None:
     current_entry("winner", None, plugin or []).expression()
     for name, entry in MEASURES.items():
         needs = f" Needs {entry.needs.replace('_', ' ')}." if entry.needs else ""
-        found = parse(name)
-        print(f"{found.text}\n    {entry.summary()}{needs}", *found.notes, sep="\n    ")
+        expression = parse(name)
+        print(f"{expression.text}\n    {entry.summary()}{needs}", *expression.notes, sep="\n    ")
 
 
 def check(
@@ -127,7 +127,7 @@ def check(
 
     tasks = find_tasks(root or kit.SAMPLE_DATA, task)
     checked = check_tasks(tasks, RunSettings(workers, scheduler=scheduler), is_full=not quick)
-    counts = [len(each.failures()) + len(each.doubts) for each in checked]
+    counts = [len(task_check.failures()) + len(task_check.doubts) for task_check in checked]
     rows = [(t.name, len(t.models()), count) for t, count in zip(tasks, counts, strict=True)]
     screen.table(["task", "models", "problems"], rows)
     if any(counts):

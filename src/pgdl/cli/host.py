@@ -112,7 +112,8 @@ def bundle(
     contest = Contest(
         find_tasks(public), find_tasks(final), title, image, day, days, budget, auto_approve
     )
-    tasks, kept = contest.public + contest.final, bundles.final_bundle(out)
+    tasks = contest.public + contest.final
+    kept = bundles.final_bundle(out)
     for path in [out] if upload_final else [out, kept]:
         require_output(path, [".zip"], [task.folder for task in tasks])
         if path.exists() and not bundles.is_bundle(path):
@@ -132,7 +133,7 @@ def bundle(
         screen.say(f"wrote {kept}. Do not upload it: `pgdl rehearse --phase final` grades with it.")
     phases = PHASES if upload_final else ["feedback"]
     bundles.write_bundle(contest, out, phases)
-    limits = " and ".join(f"{contest.time_limit(contest.tasks(each)):,} s" for each in phases)
+    limits = " and ".join(f"{contest.time_limit(contest.tasks(phase)):,} s" for phase in phases)
     screen.say(f"wrote {out} to upload ({out.stat().st_size / 1e6:.1f} MB); a run gets {limits}")
     stored = bundles.stored_bytes(out)
     screen.say(
@@ -238,11 +239,13 @@ def _describe(task: "Task", test_size: int) -> None:
     from pgdl.zoo.ceiling import ceiling
 
     reference = read_reference(task.reference)
-    gaps, least = reference.gaps(), reference.train_accuracy.min()
+    gaps = reference.gaps()
+    least = reference.train_accuracy.min()
     screen.say(f"{task.folder}: {len(gaps)} models, with training accuracy from {least:.1%}")
     screen.say(f"gaps: {gaps.min():.3f} to {gaps.max():.3f}, standard deviation {gaps.std():.3f}")
     try:
-        chance, best = 100 * reference.grid().chance(), ceiling(reference, test_size)
+        chance = 100 * reference.grid().chance()
+        best = ceiling(reference, test_size)
     except PgdlError as error:
         screen.warn("warning", str(error))
     else:

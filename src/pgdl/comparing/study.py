@@ -52,7 +52,7 @@ class Study:
     left_out: list[str] = field(default_factory=list)  # those notes that name rows left out
 
     def __post_init__(self) -> None:
-        self.codes = {name: codes_of(map(level_of, each)) for name, each in self.hparams.items()}
+        self.codes = {name: codes_of(map(level_of, cells)) for name, cells in self.hparams.items()}
 
     def with_grid(self) -> "Study":
         """Itself, with the grid of its settings or the reason why there is none."""
@@ -88,7 +88,7 @@ class Study:
         self.reasons[name] = reason
 
     def add_samples(self, generators: Sequence[Result]) -> None:
-        self.samples = next((each.value.pictures for each in generators if each.value), None)
+        self.samples = next((result.value.pictures for result in generators if result.value), None)
 
     def extremes(self) -> list[str]:
         """The models with the lowest and the highest gap."""
@@ -120,7 +120,7 @@ class Study:
             return {c: [cells[row] for row in rows] for c, cells in columns.items() if c != self.by}
 
         part = Study(name, [self.models[row] for row in rows], self.gaps[rows], own(self.hparams))
-        part.values = {measure: each[:, rows] for measure, each in self.values.items()}
+        part.values = {measure: seeds[:, rows] for measure, seeds in self.values.items()}
         part.controls = own(self.controls)
         part.reasons = {
             measure: reason

@@ -58,13 +58,14 @@ class Grid:
             )
 
     def _group(self) -> None:
-        size, gaps = len(self.gaps), self.gaps[None]
+        size = len(self.gaps)
+        gaps = self.gaps[None]
         cells = (self.codes[a] * size + self.codes[b] for a, b in self.pairs)
-        groupings = [np.unique(each, return_inverse=True)[1] for each in cells]
+        groupings = [np.unique(cell, return_inverse=True)[1] for cell in cells]
         self._places = _alike([codes.max() + 1 for codes in groupings], size)
         self._groups = Groups([[groupings[at] for at in places] for places in self._places])
         sizes = [members.sum(axis=0, dtype=float) for members in self._groups.members]
-        self._totals = [each[:, :, None] * each[:, None] for each in sizes]
+        self._totals = [size[:, :, None] * size[:, None] for size in sizes]
         self._ordered = self._groups.above(gaps, gaps)
 
     def score(self, values: Any) -> float:
@@ -132,7 +133,7 @@ def _alike(groups: List[int], models: int) -> List[List[int]]:
     """The places of the groupings that have as many groups, in lots that are small enough."""
     lots = []
     for count in sorted(set(groups)):
-        places = [at for at, each in enumerate(groups) if each == count]
+        places = [at for at, group in enumerate(groups) if group == count]
         step = max(1, _CHUNK // (models * count))
         lots += [places[start : start + step] for start in range(0, len(places), step)]
     return lots

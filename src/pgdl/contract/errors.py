@@ -22,10 +22,10 @@ def explain(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, error.__traceback__)).strip()
 
 
-def suggestion(found: str, known: Iterable[str]) -> str:
+def suggestion(given: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or lists them all."""
     names = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(found.lower(), names, n=1)
+    nearest = difflib.get_close_matches(given.lower(), names, n=1)
     if nearest:
         return f"Did you mean {names[nearest[0]]!r}?"
     return f"Choose from: {', '.join(list(names.values())[:30])}."

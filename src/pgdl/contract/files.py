@@ -27,8 +27,8 @@ def natural_order(name: str) -> List[Union[int, str]]:
 
 def children(folder: Path) -> List[Path]:
     """A folder's entries in natural order, without strays; none if it does not exist."""
-    found = folder.iterdir() if folder.is_dir() else ()
-    kept = [path for path in found if not is_stray(path.name)]
+    paths = folder.iterdir() if folder.is_dir() else ()
+    kept = [path for path in paths if not is_stray(path.name)]
     return sorted(kept, key=lambda path: natural_order(path.name))
 
 

@@ -58,18 +58,22 @@ def release_models() -> None:
 
 def build_model(config: Dict[str, Any], where: str) -> Any:
     """The untrained model that a config.json describes."""
-    definitions, shape = config.get("model_config"), _whole(config.get("input_shape"))
+    definitions = config.get("model_config")
+    shape = _whole(config.get("input_shape"))
     if not isinstance(definitions, list) or not 0 < len(definitions) <= MAX_LAYERS:
         raise PgdlError(f"{where}: 'model_config' must be a list of 1 to {MAX_LAYERS} layers.")
     if not (isinstance(shape, list) and shape and all(type(n) is int and n > 0 for n in shape)):
         raise PgdlError(f"{where}: 'input_shape' must list positive sizes, found {shape!r}.")
-    layers, weights, sizes = [], 0, (None, *shape)
+    layers = []
+    weights = 0
+    sizes = (None, *shape)
     for position, definition in enumerate(definitions):
         try:
             if isinstance(definition, dict) and definition.get("layer_name") == "InputLayer":
                 continue
             layer = _build_layer(definition)
-            before, sizes = sizes, tuple(layer.compute_output_shape(sizes))
+            before = sizes
+            sizes = tuple(layer.compute_output_shape(sizes))
             weights += _most_weights(layer, before, sizes)
             if weights > MAX_WEIGHTS or max(_size(before), _size(sizes)) > MAX_ACTIVATIONS:
                 raise ValueError(
@@ -118,7 +122,8 @@ def _training_argument(key: str, value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     module = getattr(tf.keras, key.rsplit("_", 1)[1] + "s")
-    name, settings = str(value.get("class_name")), dict(value.get("config") or {})
+    name = str(value.get("class_name"))
+    settings = dict(value.get("config") or {})
     kind = getattr(module, name, None) or getattr(module, name.lower(), None)
     if not hasattr(kind, "from_config") and name.lower() not in ("l1", "l2"):
         raise ValueError(f"{key!r} names {name!r}, which is not in {module.__name__}.")

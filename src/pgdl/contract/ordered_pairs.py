@@ -20,24 +20,25 @@ class Groups:
         codes = [np.stack(groupings, axis=1) for groupings in stacks]
         # Each is (models, groupings, groups), with a 1 where a model is in a group.
         self.members = [np.asarray(c[..., None] == np.arange(c.max() + 1), "f4") for c in codes]
-        self._ends = np.cumsum([0] + [each[0].size for each in self.members])
+        self._ends = np.cumsum([0] + [group[0].size for group in self.members])
         # The same side by side in 16 bits, so that one word adds up several.
         self._lanes = np.zeros((len(codes[0]), -(-self._ends[-1] // 4) * 4), np.uint16)
-        for each, start, end in zip(self.members, self._ends, self._ends[1:]):
-            self._lanes[:, start:end] = each.reshape(len(each), -1)
+        for group, start, end in zip(self.members, self._ends, self._ends[1:]):
+            self._lanes[:, start:end] = group.reshape(len(group), -1)
 
     def above(self, x: np.ndarray, y: np.ndarray) -> List[np.ndarray]:
         """For each stack, the count of pairs that both x and y put in order. Rows are draws."""
         if x.shape[1] <= FEW:
             holds = (x[:, :, None] > x[:, None]) & (y[:, :, None] > y[:, None])
             rows = np.asarray(holds, "f4").reshape(-1, x.shape[1])
-            return [_through(each, rows @ each.reshape(len(each), -1)) for each in self.members]
+            return [_through(group, rows @ group.reshape(len(group), -1)) for group in self.members]
         lowers = (self._below(a) if x is y else self._below_both(a, b) for a, b in zip(x, y))
         return [np.concatenate(counts) for counts in zip(*map(self._by_group, lowers))]
 
     def _below(self, values: np.ndarray) -> np.ndarray:
         """For each model, how many of each group are lower."""
-        order, lower = np.argsort(values), np.empty(len(values), int)
+        order = np.argsort(values)
+        lower = np.empty(len(values), int)
         lower[order] = np.searchsorted(values[order], values[order])
         sums = np.zeros((len(values) + 1, self._lanes.shape[1]), np.uint16)
         for at in range(0, len(values), _BLOCK):
@@ -47,15 +48,15 @@ class Groups:
 
     def _below_both(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Cut both orders into blocks. Only the pairs within a block need comparing one by one."""
-        size, (x, y) = len(x), (np.unique(each, return_inverse=True)[1] for each in (x, y))
+        size = len(x)
+        x, y = (np.unique(array, return_inverse=True)[1] for array in (x, y))
         index = np.arange(size)
         # Ties are broken in opposite ways, so that no tied pair is in order in both.
-        by_x, by_y = (
-            np.argsort((x * size - y) * size + index),
-            np.argsort((y * size - x) * size - index),
-        )
+        by_x = np.argsort((x * size - y) * size + index)
+        by_y = np.argsort((y * size - x) * size - index)
         x_rank, y_rank = np.argsort(by_x), np.argsort(by_y)
-        lower, starts = np.empty_like(self._lanes), index[::_BLOCK]
+        lower = np.empty_like(self._lanes)
+        starts = index[::_BLOCK]
         # Below the start of each block of y, among the blocks of x that have been passed.
         passed = np.zeros((len(starts), lower.shape[1]), np.uint16)
         for rows in _blocks(np.argsort(x_rank // _BLOCK * size + y_rank)):
@@ -67,11 +68,11 @@ class Groups:
         return lower
 
     def _by_group(self, lower: np.ndarray) -> List[np.ndarray]:
-        totals = [np.zeros((1, *each.shape[1:], each.shape[2])) for each in self.members]
+        totals = [np.zeros((1, *group.shape[1:], group.shape[2])) for group in self.members]
         for at in range(0, len(lower), _ROWS):
             rows = lower[at : at + _ROWS].astype("f4")
-            for total, each, start, end in zip(totals, self.members, self._ends, self._ends[1:]):
-                total += _through(each[at : at + _ROWS], rows[:, start:end])
+            for total, group, start, end in zip(totals, self.members, self._ends, self._ends[1:]):
+                total += _through(group[at : at + _ROWS], rows[:, start:end])
         return totals
 
 

@@ -54,7 +54,8 @@ def read_reference(path: Path) -> Reference:
     if not 0 < len(entries) <= MAX_MODELS:
         raise PgdlError(f"{path}: lists {len(entries)} models; 1 to {MAX_MODELS:,} are allowed.")
     models = sorted(entries, key=natural_order)
-    settings, accuracies = [], []
+    settings = []
+    accuracies = []
     for model in models:
         where = f"{path}: {model}"
         hparams = _field(entries[model], "hparams", where)
@@ -74,7 +75,7 @@ def read_reference(path: Path) -> Reference:
             f"{path}: accuracies mix fractions and percentages: {models[row]} has "
             f"{('train_acc', 'test_acc')[column]} = {table[row, column]:g}. Use fractions."
         )
-    hparams = {name: [each[name] for each in settings] for name in settings[0]}
+    hparams = {name: [setting[name] for setting in settings] for name in settings[0]}
     # Rounded, so that 73.3 gives the very float that 0.733 does, and ties stay the same.
     table = np.round(table / 100, 15) if is_percent.any() else table
     losses = {

@@ -58,16 +58,16 @@ def _require_complete(path: Path, values: Dict[str, Any], models: List[str]) -> 
             if finite(value) is None
         ],
     }
-    found = [f"{fault} {listing(names)}" for fault, names in faults.items() if names]
-    if found:
-        raise PgdlError(f"{path}: {'; '.join(found)}. Every model needs one number.")
+    problems = [f"{fault} {listing(names)}" for fault, names in faults.items() if names]
+    if problems:
+        raise PgdlError(f"{path}: {'; '.join(problems)}. Every model needs one number.")
 
 
 def average(scores: Sequence[TaskScore]) -> float:
     """The leaderboard's number, from 0 to 100."""
-    if not scores or any(each.exceeded for each in scores):
+    if not scores or any(result.exceeded for result in scores):
         return 0.0
-    return 100 * sum(each.score for each in scores) / len(scores)
+    return 100 * sum(result.score for result in scores) / len(scores)
 
 
 def score_keys(tasks: Sequence[str]) -> List[str]:
@@ -82,8 +82,8 @@ def score_keys(tasks: Sequence[str]) -> List[str]:
 
 
 def write_scores(out: Path, scores: Sequence[TaskScore]) -> None:
-    keys = score_keys([each.task for each in scores])
-    table = {key: each.score for key, each in zip(keys, scores)}
+    keys = score_keys([result.task for result in scores])
+    table = {key: result.score for key, result in zip(keys, scores)}
     table.update({AVERAGE_KEY: average(scores), "Duration": 0.0})
     write_text(out / "scores.txt", "".join(f"{k}: {v:0.12f}\n" for k, v in table.items()))
     write_json(out / "scores.json", table)
@@ -91,11 +91,11 @@ def write_scores(out: Path, scores: Sequence[TaskScore]) -> None:
 
 
 def has_failed(scores: Sequence[TaskScore]) -> bool:
-    return not scores or any(each.error for each in scores)
+    return not scores or any(result.error for result in scores)
 
 
 def _details(scores: Sequence[TaskScore]) -> str:
-    rows = [(each.task, 100 * each.score, " ".join(each.notes)) for each in scores]
+    rows = [(result.task, 100 * result.score, " ".join(result.notes)) for result in scores]
     cells = "".join(
         f"<tr><td>{html.escape(name)}<td>{score:.2f}<td>{html.escape(remark)}\n"
         for name, score, remark in [*rows, ("Average", average(scores), "")]

@@ -18,7 +18,8 @@ from pgdl.contract.submission import load_submission, measure_model
 
 def main(entry: Path, threads: int) -> None:
     # Keep the pipes private, since the entry may print.
-    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    requests = os.fdopen(os.dup(0))
+    replies = os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     start_tensorflow(threads)

@@ -70,7 +70,8 @@ def _dataset(shards: Sequence[Path]) -> tf.data.Dataset:
 
 def _require_whole(shard: Path) -> None:
     """TensorFlow takes a cut inside a record's header for the end of the file."""
-    size, position = shard.stat().st_size, 0
+    size = shard.stat().st_size
+    position = 0
     with shard.open("rb", buffering=0) as file:
         while position < size:
             file.seek(position)

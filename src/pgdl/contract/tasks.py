@@ -18,16 +18,16 @@ class Task(NamedTuple):
     reference: Path
 
     def models(self) -> List[str]:
-        found = children(self.folder)
-        return [path.name for path in found if path.is_dir() and MODEL_NAME.fullmatch(path.name)]
+        paths = children(self.folder)
+        return [path.name for path in paths if path.is_dir() and MODEL_NAME.fullmatch(path.name)]
 
     def shards(self, split: str = "train") -> List[Path]:
         return shards_of(self.folder, split)
 
 
 def shards_of(task_folder: Path, split: str = "train") -> List[Path]:
-    found = children(task_folder / "dataset_1" / split)
-    return [path for path in found if SHARD_NAME.fullmatch(path.name)]
+    paths = children(task_folder / "dataset_1" / split)
+    return [path for path in paths if SHARD_NAME.fullmatch(path.name)]
 
 
 def find_tasks(root: Path, only: Optional[str] = None) -> List[Task]:
@@ -40,7 +40,8 @@ def find_tasks(root: Path, only: Optional[str] = None) -> List[Task]:
         raise PgdlError(f"{root}: not a folder. {advice}")
     root = root.resolve()
     if _holds_task(root):
-        inputs, names = root.parent, [root.name]
+        inputs = root.parent
+        names = [root.name]
         references = inputs.parent / "reference_data" if inputs.name == "input_data" else inputs
     else:
         inputs, references = _descend(root, "input_data"), _descend(root, "reference_data")

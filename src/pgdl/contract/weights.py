@@ -39,14 +39,14 @@ def read_weights(
     return arrays
 
 
-def _require_fit(path: Path, found: Sequence[Any], needed: Sequence[Any]) -> None:
+def _require_fit(path: Path, stored: Sequence[Any], needed: Sequence[Any]) -> None:
     misfits = [
         f"array {position} has shape {has} where {needs} is needed"
-        for position, (has, needs) in enumerate(zip(found, needed))
+        for position, (has, needs) in enumerate(zip(stored, needed))
         if has != needs
     ]
-    if len(found) != len(needed):
-        misfits.insert(0, f"it holds {len(found)} arrays where {len(needed)} are needed")
+    if len(stored) != len(needed):
+        misfits.insert(0, f"it holds {len(stored)} arrays where {len(needed)} are needed")
     if misfits:
         raise PgdlError(
             f"{path}: does not fit config.json: {misfits[0]}. Are the two from one model?"

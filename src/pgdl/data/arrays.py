@@ -17,7 +17,8 @@ class Rows(Examples):
 
     def __init__(self, count: int, fetch: Callable[[np.ndarray], Arrays]) -> None:
         super().__init__(fetch(np.arange(1))[0].shape[1:])
-        self._count, self.fetch = count, fetch
+        self._count = count
+        self.fetch = fetch
 
     def draw(self, size: int, seed: int) -> Arrays:
         return self.fetch(sampled_rows(self._count, size, seed))
@@ -28,7 +29,8 @@ class Drawn(Examples):
 
     def __init__(self, examples: Examples, seed: int) -> None:
         super().__init__(examples.shape)
-        self.longest_text, self._count = examples.longest_text, examples.count(seed)
+        self.longest_text = examples.longest_text
+        self._count = examples.count(seed)
         self._sample = examples.sample(self.pool_size, seed)
 
     def draw(self, size: int, seed: int) -> Arrays:
@@ -52,7 +54,8 @@ def as_numpy(values: Any) -> np.ndarray:
 
 
 def checked_arrays(x: Any, y: Any, where: str) -> Arrays:
-    x, y = as_inputs(x, where), class_numbers(y, where)
+    x = as_inputs(x, where)
+    y = class_numbers(y, where)
     if len(x) != len(y):
         raise PgdlError(f"{where}: found {len(x)} inputs and {len(y)} labels. Give one for each.")
     return x, y
@@ -104,6 +107,7 @@ def whole_numbers(y: np.ndarray, where: str) -> np.ndarray:
 def _is_one_hot(y: np.ndarray) -> bool:
     """Smoothed or not: each row gives the same share to its class, and the rest evenly."""
     shares = np.sort(y)
-    top, rest = shares[0, -1], shares[:, :-1]
+    top = shares[0, -1]
+    rest = shares[:, :-1]
     is_even = np.ptp(shares[:, -1]) < 1e-3 and np.ptp(rest) < 1e-3
     return bool(is_even and 0 <= rest.min() < top - 1e-3 and abs(shares[0].sum() - 1) < 0.01)

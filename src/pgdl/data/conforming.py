@@ -21,9 +21,10 @@ from pgdl.support.notes import remark
 
 def conformed(new: Dataset, training: Dataset) -> Dataset:
     """Columns go by their names. What a person sees of an example stays as it was given."""
-    where, model = new.where, training.inputs
+    where = new.where
+    model = training.inputs
     if any(
-        isinstance(each, StreamedDataset) and each.flow.longest_text for each in (new, training)
+        isinstance(data, StreamedDataset) and data.flow.longest_text for data in (new, training)
     ):
         raise PgdlError(f"{where}: {NOT_FOR_NEW}")
     if isinstance(training, ImageFiles):
@@ -39,13 +40,13 @@ def conformed(new: Dataset, training: Dataset) -> Dataset:
     else:  # without a shape, only a `preprocess` knows the form
         x = _with_shape(new.inputs, model, where) if hasattr(model, "shape") else new.inputs
     as_tensor = getattr(getattr(training, "as_given", None), "new_tensor", lambda x: x)
-    found = in_memory(as_tensor(x), new._labels, where, awaits_preprocess=True)
-    found.source = new.source
-    if isinstance(found, Frame):  # even a column that is all blank here
-        found.word_columns = training.word_columns
-    if isinstance(new, ImageFiles) or (new.columns and not found.columns):
-        vars(found).update(shown=new.shown, pictures=new.pictures, folder=new.folder)
-    return found
+    reshaped = in_memory(as_tensor(x), new._labels, where, awaits_preprocess=True)
+    reshaped.source = new.source
+    if isinstance(reshaped, Frame):  # even a column that is all blank here
+        reshaped.word_columns = training.word_columns
+    if isinstance(new, ImageFiles) or (new.columns and not reshaped.columns):
+        vars(reshaped).update(shown=new.shown, pictures=new.pictures, folder=new.folder)
+    return reshaped
 
 
 def _as_images(new: Dataset) -> Dataset:
@@ -68,7 +69,7 @@ def _with_shape(x: Any, model: Any, where: str) -> Any:
     x = x.toarray() if sparse.issparse(x) else x.reshape(-1, *model.shape[1:])
     if not np.isfinite(x).all() and np.isfinite(model).all():
         raise PgdlError(f"{where}: has NaN or infinite values. Mend or drop those examples.")
-    low, high = sorted(np.abs(each[:1000], dtype=float).mean() for each in (x, model))
+    low, high = sorted(np.abs(table[:1000], dtype=float).mean() for table in (x, model))
     if min(len(x), len(model)) >= 20 and high > 100 * low > 0:
         raise PgdlError(
             f"{where}: its values are on another scale than the training set's. Give both on one."
@@ -78,7 +79,8 @@ def _with_shape(x: Any, model: Any, where: str) -> Any:
 
 def _with_columns(new: Dataset, training: Frame) -> pd.DataFrame:
     """With the training set's columns, in its order and of its types."""
-    model, frame = training.inputs, pd.DataFrame(new.inputs)
+    model = training.inputs
+    frame = pd.DataFrame(new.inputs)
     if not new.columns and frame.shape[1] == model.shape[1]:
         frame.columns = model.columns
     names = {**{name_key(str(name)): name for name in frame}, **{name: name for name in frame}}

@@ -44,7 +44,9 @@ class Dataset:
     faults: Mapping[str, PgdlError] = {}  # why a file's column with numbers had to stay words
 
     def __init__(self, inputs: Any, labels: Labels | None, where: str = "data") -> None:
-        self.inputs, self._labels, self.where = inputs, labels, where
+        self.inputs = inputs
+        self._labels = labels
+        self.where = where
         self.as_given = self.source = inputs  # what a `preprocess` gets, and what a person sees
         self.restore: Function = _unchanged  # gives a batch the type in which the user gave it
         self._cache: dict[Any, tuple[Any, Any]] = {}
@@ -95,7 +97,8 @@ class Dataset:
 
     def examples(self, numbers: Numbers, feed: Feed, seed: int) -> Examples:
         """For a probe, with the model's own `numbers` for the classes."""
-        inputs, y = self.inputs, np.array(numbers)[self.labels.codes]
+        inputs = self.inputs
+        y = np.array(numbers)[self.labels.codes]
 
         def fetch(rows: np.ndarray) -> Arrays:
             return feed.as_array(take(inputs, rows)), y[rows]
@@ -145,8 +148,8 @@ class Dataset:
         if what not in self._cache or self._cache[what][0] != key:
             self._cache.pop(what, None)  # first, so that the two are never in memory together
             self._cache[what] = key, make()
-        found: T = self._cache[what][1]
-        return found
+        value: T = self._cache[what][1]
+        return value
 
 
 def take(inputs: Any, rows: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 
 def hashed(contents: Iterable[bytes]) -> list[str]:
-    return [hashlib.sha256(each).hexdigest()[:16] for each in contents]
+    return [hashlib.sha256(content).hexdigest()[:16] for content in contents]
 
 
 def as_bytes(example: Any) -> bytes:
@@ -23,8 +23,9 @@ def as_bytes(example: Any) -> bytes:
 
 def told_apart(ids: Iterable[str]) -> list[str]:
     """Copies are numbered, since each may be asked for."""
-    counts, found = Counter[str](), []
-    for each in ids:
-        counts[each] += 1
-        found.append(f"{each}-{counts[each]}")
-    return found
+    counts = Counter[str]()
+    numbered = []
+    for example_id in ids:
+        counts[example_id] += 1
+        numbered.append(f"{example_id}-{counts[example_id]}")
+    return numbered

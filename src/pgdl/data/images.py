@@ -51,7 +51,7 @@ class ImageFiles(Dataset):
         self.folder = folder.resolve()
         classes = sorted(path.name for path in children(folder) if path.is_dir())
         classes = classes if has_classes else [""]
-        found = {
+        files_by_class = {
             path: label
             for label, name in enumerate(classes)
             for path in files_under(folder / name)
@@ -59,10 +59,14 @@ class ImageFiles(Dataset):
         }
         if {"train", "test"} <= set(classes) or {"train", "val"} <= set(classes):
             raise PgdlError(f"{folder}: holds splits, not classes. Give {folder / 'train'}.")
-        if not found or (has_classes and len(classes) < 2):
+        if not files_by_class or (has_classes and len(classes) < 2):
             each = " for each of two or more classes" * has_classes
             raise PgdlError(f"{folder}: expected a folder of images{each}.")
-        super().__init__(list(found), Labels(classes, np.array(list(found.values()))), str(folder))
+        super().__init__(
+            list(files_by_class),
+            Labels(classes, np.array(list(files_by_class.values()))),
+            str(folder),
+        )
 
     def batches(self, size: int, feed: Feed) -> Iterator[np.ndarray]:
         ends = range(size, len(self), size)

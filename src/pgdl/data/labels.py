@@ -51,8 +51,8 @@ def labels_of(y: Any, where: str) -> Labels:
 
 def places_among(values: Sequence[Any], known: Sequence[Any]) -> list[int | None]:
     """Where each value is among those that a model knows: as it is spelled, or else as it reads."""
-    spelled = {str(each): place for place, each in enumerate(known)}
-    meant = {meaning(each): place for place, each in reversed(list(enumerate(known)))}
+    spelled = {str(known_name): place for place, known_name in enumerate(known)}
+    meant = {meaning(known_name): place for place, known_name in reversed(list(enumerate(known)))}
     return [spelled.get(str(value), meant.get(meaning(value))) for value in values]
 
 

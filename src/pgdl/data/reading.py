@@ -46,18 +46,18 @@ def read(source: Any, how: Reading, where: str = "data") -> Dataset:
     source = Path(source) if isinstance(source, str | PathLike) else source
     where = str(source) if isinstance(source, Path) else where
     try:
-        found = _read(source, how, where)
+        dataset = _read(source, how, where)
     except PgdlError as error:  # a loader's reader does not know which set it has
         text = str(error)
         raise PgdlError(where + text[4:] if text.startswith("data:") else text) from None
     if how.like is None:
-        return found
-    if isinstance(found, StreamedDataset) and not found.flow.longest_text:
-        x, y = found.flow.sample(found.flow.count(how.seed), how.seed)
-        found = Dataset(x, labels_of(y, where), where)
-    if not len(found):
+        return dataset
+    if isinstance(dataset, StreamedDataset) and not dataset.flow.longest_text:
+        x, y = dataset.flow.sample(dataset.flow.count(how.seed), how.seed)
+        dataset = Dataset(x, labels_of(y, where), where)
+    if not len(dataset):
         raise PgdlError(f"{where}: has no examples.")
-    return conformed(found, how.like)
+    return conformed(dataset, how.like)
 
 
 def _read(data: Any, how: Reading, where: str) -> Dataset:
@@ -85,7 +85,8 @@ def _read(data: Any, how: Reading, where: str) -> Dataset:
     if isinstance(data, Path) and not data.is_dir():
         x, y = read_arrays(data, how.split if how.is_labelled else None)
     elif not how.is_labelled:
-        x, y = _inputs_alone(data, how), None
+        x = _inputs_alone(data, how)
+        y = None
     elif is_pair or isinstance(data, Mapping):
         x, y = split(data)
         if isinstance(x, Mapping):

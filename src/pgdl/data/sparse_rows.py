@@ -42,7 +42,8 @@ class SparseKernelRidge(KernelRidge):
 
 
 class SparseRows(Dataset):
-    has_own_synthesis, regression_kind = True, SparseKernelRidge
+    has_own_synthesis = True
+    regression_kind = SparseKernelRidge
 
     def features(self, rows: np.ndarray, columns: Sequence[int] = ()) -> Function:
         return lambda x: x

@@ -22,7 +22,10 @@ class StreamedDataset(Dataset):
     is_whole, is_numbered = False, True
 
     def __init__(self, examples: Examples, seed: int) -> None:
-        self.flow, self._seed, self._cache, self.where = examples, seed, {}, "data"
+        self.flow = examples
+        self._seed = seed
+        self._cache = {}
+        self.where = "data"
         self.flaw = TOKENIZED * bool(examples.longest_text)
         self.has_stored_order = examples.head(1) is not None
         examples.sample(2, seed)  # now, so that a fault in the data is not blamed on each model
@@ -50,14 +53,17 @@ class Fed(Examples):
     """Examples whose sample is prepared as one batch."""
 
     def __init__(self, examples: Examples, feed: Feed, seed: int) -> None:
-        self.longest_text, self._examples, self._feed = examples.longest_text, examples, feed
+        self.longest_text = examples.longest_text
+        self._examples = examples
+        self._feed = feed
         x = self.draw(2, seed)[0]
         if self.longest_text and not np.array_equal(x, examples.sample(2, seed).x):
             raise PgdlError("token ids cannot be changed. Leave out preprocess and divide_by.")
         super().__init__(x.shape[1:])
 
     def draw(self, size: int, seed: int) -> Arrays:
-        (x, y), self._count = self._examples.sample(size, seed), self._examples.count(seed)
+        x, y = self._examples.sample(size, seed)
+        self._count = self._examples.count(seed)
         if self._feed.preprocess:
             x, y = checked_arrays(self._feed.preprocess(x), y, "preprocess")
         return self._feed.as_array(x), y

@@ -45,17 +45,18 @@ class Matrix(Dataset):
             return np.where(np.isfinite(x), x, np.nan)
 
         known = pd.DataFrame(numbers(frame))
-        means, gaps = known.mean().fillna(0).to_numpy(np.float32), known.isna().any().to_numpy()
+        means = known.mean().fillna(0).to_numpy(np.float32)
+        gaps = known.isna().any().to_numpy()
 
         def encode(x: Any) -> np.ndarray:
             rows = pd.DataFrame(x)
-            found = numbers(rows)
+            fitted_on = numbers(rows)
             marks = [
                 rows.iloc[:, p].map(str).to_numpy(object)[:, None] == np.array(levels[p], object)
                 for p in levels
             ]
-            filled = np.where(np.isnan(found), means, found)
-            return np.ascontiguousarray(np.hstack([filled, np.isnan(found[:, gaps]), *marks]))
+            filled = np.where(np.isnan(fitted_on), means, fitted_on)
+            return np.ascontiguousarray(np.hstack([filled, np.isnan(fitted_on[:, gaps]), *marks]))
 
         return encode
 
@@ -118,7 +119,7 @@ class Frame(Matrix):
         if not words or not (is_wanted or (len(words) == len(names) and not self.faults)):
             return None
         keys = {name_key(str(name)): name for name in names}
-        known = next((each for each in _TEXT_COLUMNS if keys.keys() >= set(each)), None)
+        known = next((usual for usual in _TEXT_COLUMNS if keys.keys() >= set(usual)), None)
         if not known and len(words) != 1:
             raise PgdlError(
                 f"{self.where}: expected one column of texts, found {words}. Name it 'text', and "
@@ -157,14 +158,16 @@ def cells_of(frame: pd.DataFrame, position: int) -> dict[str, Any]:
 
 
 def _crossed(frame: pd.DataFrame, crossing: Crossing) -> Any:
-    places, width = np.arange(len(crossing.sources)), frame.shape[1]
+    places = np.arange(len(crossing.sources))
+    width = frame.shape[1]
 
     def make(rows: slice) -> pd.DataFrame:
         columns = (
             c.iloc[crossing.donors(places[rows], j)] for j, (_, c) in enumerate(frame.items())
         )
         made = pd.concat([column.reset_index(drop=True) for column in columns], axis=1)
-        made.columns, own = frame.columns, frame.index[crossing.sources[rows, 0]]
+        made.columns = frame.columns
+        own = frame.index[crossing.sources[rows, 0]]
         return made.set_axis(own) if isinstance(own, pd.DatetimeIndex) else made
 
     is_small = len(places) * width <= KEPT_FLOATS

@@ -23,7 +23,8 @@ _PIECE = re.compile(rf"(?:{WORD.pattern})\W*")
 
 
 class Texts(Dataset):
-    has_own_synthesis, regression_kind = True, SparseKernelRidge
+    has_own_synthesis = True
+    regression_kind = SparseKernelRidge
 
     def texts(self, is_wanted: bool) -> "Texts":
         return self
@@ -34,12 +35,15 @@ class Texts(Dataset):
 
     def trial(self, rows: np.ndarray, y: np.ndarray, rng: np.random.RandomState) -> Trial:
         """Make texts that join a third of a parent to a third each of two of its neighbours."""
-        texts, count = take(self.inputs, rows), self.features(rows)
-        x, parents = count(texts), np.resize(np.arange(len(y)), SYNTHETIC)
+        texts = take(self.inputs, rows)
+        count = self.features(rows)
+        x = count(texts)
+        parents = np.resize(np.arange(len(y)), SYNTHETIC)
         reference = best_regression(x, y, SparseKernelRidge)
-        neighbours, shared = reference.neighbours(NEIGHBOURS), list(without_own_words(texts, y))
+        neighbours = reference.neighbours(NEIGHBOURS)
+        shared = list(without_own_words(texts, y))
         sources = (rng.permutation([row, *rng.choice(neighbours[row], 2)]) for row in parents)
-        synthetic = _like(texts, [spliced([shared[each] for each in three]) for three in sources])
+        synthetic = _like(texts, [spliced([shared[text] for text in three]) for three in sources])
         trial = judged_by(reference, x, y, [Generation(synthetic, y[parents])], count)
         # Soft labels from counts of words would count against a model that understands them.
         return trial._replace(soft_labels=None, is_of_words=True)
@@ -106,10 +110,10 @@ def _words(text: Any) -> set[str]:
     return set(map(str.casefold, WORD.findall(" ".join(parts))))
 
 
-def _like(texts: Any, found: list[Any]) -> Any:
+def _like(texts: Any, items: list[Any]) -> Any:
     """In the same kind of container."""
     if isinstance(texts, pd.Series):
         return pd.Series(
-            found, dtype=None if texts.dtype == "category" else texts.dtype, name=texts.name
+            items, dtype=None if texts.dtype == "category" else texts.dtype, name=texts.name
         )
-    return np.array(found, object) if isinstance(texts, np.ndarray) else found
+    return np.array(items, object) if isinstance(texts, np.ndarray) else items

@@ -116,7 +116,8 @@ def of_measure(entry: Entry, program: Path | None = None) -> EntryFiles:
 
 def current_entry(measure: str | None, seed: int | None, plugins: Sequence[Path]) -> Entry:
     """The current folder's config.json, if it has one, with the command line's changes."""
-    config, extra = Path("config.json"), tuple(path.resolve() for path in plugins)
+    config = Path("config.json")
+    extra = tuple(path.resolve() for path in plugins)
     entry = Entry()
     # With a measure given, some other program's config.json is none of our business.
     if config.is_file() and (measure is None or b'"measure"' in config.read_bytes()):
@@ -130,7 +131,8 @@ def current_entry(measure: str | None, seed: int | None, plugins: Sequence[Path]
 
 def named_entry(measure: str | None, seed: int | None, plugins: Sequence[Path]) -> Entry:
     """Like `current_entry`, but the only code that it will run is that of these plugins."""
-    entry, named = current_entry(measure, seed, plugins), tuple(p.resolve() for p in plugins)
+    entry = current_entry(measure, seed, plugins)
+    named = tuple(p.resolve() for p in plugins)
     unnamed = [path.name for path in entry.plugins if path.resolve() not in named]
     if unnamed and measure is None:
         raise PgdlError(

@@ -29,7 +29,10 @@ class ScoredTask(NamedTuple):
     score: TaskScore | None = None
 
     def has_failed(self) -> bool:
-        errors = (self.score and self.score.error, *(each.error for each in self.values.values()))
+        errors = (
+            self.score and self.score.error,
+            *(result.error for result in self.values.values()),
+        )
         return any(errors) or not self.values
 
 

@@ -17,7 +17,7 @@ def needed_python(files: Members, platform: str) -> str:
     """A sentence that names it. An entry that the platform's Python cannot read is refused."""
     if not (version := re.fullmatch(r"3\.(\d+)(\.\d+)?", platform)):
         raise PgdlError(f"--python {platform}: expected a version such as 3.9.")
-    needs = {n: _minor(n, content_of(each)) for n, each in files.items() if n.endswith(".py")}
+    needs = {n: _minor(n, content_of(file)) for n, file in files.items() if n.endswith(".py")}
     name = max(needs, key=needs.__getitem__)
     if needs[name] > int(version[1]):
         raise PgdlError(
@@ -76,7 +76,7 @@ def _by_annotations(tree: ast.Module) -> int:
         return 7
     written = [node.annotation for node in nodes if isinstance(node, ast.arg)]
     written += [node.returns for node in nodes if isinstance(node, ast.FunctionDef)]
-    parts = [part for each in written if each for part in ast.walk(each)]
+    parts = [part for annotation in written if annotation for part in ast.walk(annotation)]
     if any(isinstance(part, ast.BitOr) for part in parts):
         return 10
     subscripted = {ast.unparse(part.value) for part in parts if isinstance(part, ast.Subscript)}

@@ -50,7 +50,8 @@ def _dependence(data: Dataset, seed: int) -> Dependence | None:
     rows = np.sort(sampled_rows(len(data), size, seed))
     if len(rows) < 40 or not (encode := data.features(rows)):
         return None
-    x, y = _points(encode(take(data.inputs, rows))), data.labels.codes[rows]
+    x = _points(encode(take(data.inputs, rows)))
+    y = data.labels.codes[rows]
     tried = sampled_rows(len(y), TRIED, seed)
     distances = _distances(x, tried)
     if not sparse.issparse(x) and _share_in_line(x, tried, distances) > IN_LINE:
@@ -150,10 +151,8 @@ def _near_duplicates(distances: np.ndarray, y: np.ndarray, rows: np.ndarray) -> 
     """For each of these rows, which others lie before a leap among its classmates."""
     radius = np.full(len(rows), -1.0)
     for label in np.unique(y[rows]):
-        own, ranks = (
-            y[rows] == label,
-            np.arange(1, min(MOST_NEIGHBOURS, np.sum(y == label) * 2 // 3)),
-        )
+        own = y[rows] == label
+        ranks = np.arange(1, min(MOST_NEIGHBOURS, np.sum(y == label) * 2 // 3))
         if len(ranks) > 3:
             near = np.sort(distances[own][:, y == label])[:, : len(ranks) + 1] + SAME
             # By luck alone, these are exponential, with the inverse of the dimension as their mean.
@@ -167,7 +166,8 @@ def _near_duplicates(distances: np.ndarray, y: np.ndarray, rows: np.ndarray) -> 
 
 def _share_in_line(x: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> float:
     """Of the rows that lie on one line with two neighbours, across three or more columns."""
-    rows, nearest = rows[:CHUNK], np.argsort(distances[:CHUNK])[:, :MOST_NEIGHBOURS]
+    rows = rows[:CHUNK]
+    nearest = np.argsort(distances[:CHUNK])[:, :MOST_NEIGHBOURS]
     ways = np.float64(x[:, :WIDEST_TABLE][nearest] - x[rows, None, :WIDEST_TABLE])
     ways /= np.linalg.norm(ways, axis=2, keepdims=True) + 1e-12
     cosines = np.abs(np.einsum("rc,rnc->rn", ways[:, 0], ways[:, 1:]))
@@ -184,7 +184,8 @@ def reference_of(data: Dataset, seed: int) -> tuple[KernelRidge, Any, np.ndarray
         rows = sampled_rows(len(data), CHOSEN_ON, seed)
         if not (encode := data.features(rows)):
             return None
-        x, y = encode(take(data.inputs, rows)), data.labels.codes[rows]
+        x = encode(take(data.inputs, rows))
+        y = data.labels.codes[rows]
         kind = data.regression_kind  # with a weighing that has not seen the labels
         reference = kind(x, y, next(kind.weighings(x, y)))
         return reference, encode, reference.predictions_left_out() == y
@@ -206,12 +207,13 @@ def difference(training: Dataset, new: Dataset, seed: int, other: Dataset | None
     if not (known := reference_of(training, seed)):
         return ""
     reference, encode, _ = known
-    sets, size = (new, other or training), min(COMPARED, len(new), len(other or training))
-    parts = [encode(take(each.inputs, sampled_rows(len(each), size, seed))) for each in sets]
-    x, sides = (
-        (sparse.vstack(parts).tocsr() if sparse.issparse(parts[0]) else np.concatenate(parts)),
-        np.repeat([0, 1], size),
-    )
+    sets = (new, other or training)
+    size = min(COMPARED, len(new), len(other or training))
+    parts = [
+        encode(take(examples.inputs, sampled_rows(len(examples), size, seed))) for examples in sets
+    ]
+    x = sparse.vstack(parts).tocsr() if sparse.issparse(parts[0]) else np.concatenate(parts)
+    sides = np.repeat([0, 1], size)
     if size >= 10:
         accuracy = np.mean(
             best_regression(x, sides, training.regression_kind).predictions_left_out() == sides
@@ -220,15 +222,16 @@ def difference(training: Dataset, new: Dataset, seed: int, other: Dataset | None
             return "in their inputs"
 
     def predictions() -> Iterator[np.ndarray]:
-        for each in filter(None, (new, other)):
+        for examples in filter(None, (new, other)):
             yield reference.predictions(
-                encode(take(each.inputs, sampled_rows(len(each), 2000, seed)))
+                encode(take(examples.inputs, sampled_rows(len(examples), 2000, seed)))
             )
         yield reference.predictions_left_out()
 
     from scipy.stats import chi2_contingency
 
-    both, classes = predictions(), len(training.labels.classes)
+    both = predictions()
+    classes = len(training.labels.classes)
     counts = np.array([np.bincount(next(both), minlength=classes) for _ in "12"])
     counts = counts[:, counts.any(axis=0)]
     apart = np.abs(np.diff(counts / counts.sum(axis=1, keepdims=True), axis=0)).sum() / 2

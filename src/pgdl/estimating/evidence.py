@@ -65,7 +65,9 @@ def require_synthesis(data: Dataset, folds: Folds, seed: int) -> None:
 
 def _require_blind(model: Model) -> None:
     """A step that is not fitted again must not have seen the labels."""
-    preprocess, before, after = model.preparation.preprocess, model.given, model.prepared.data
+    preprocess = model.preparation.preprocess
+    before = model.given
+    after = model.prepared.data
     is_suspect = before is not after and after.has_own_synthesis and _remembers(preprocess)
     if is_suspect and gains_from(before, after, model.seed):
         raise CannotTell(
@@ -79,7 +81,8 @@ def _require_blind(model: Model) -> None:
 def _remembers(step: Any, depth: int = 3) -> bool:
     """Whether it is, or reaches, anything but code and plain constants."""
     if inspect.isfunction(step):
-        codes, names = [step.__code__], set[str]()
+        codes = [step.__code__]
+        names = set[str]()
         while codes:  # a comprehension has code of its own
             names.update((code := codes.pop()).co_names)
             codes += filter(inspect.iscode, code.co_consts)

@@ -119,15 +119,14 @@ def _trial_in_form(model: Model) -> Trial:
 
     But the reference model must see what the model sees, or a column that it ignores would mislead.
     """
-    data, seed, numbers, preprocess = (
-        model.data,
-        model.seed,
-        model.class_numbers,
-        model.prepared.function,
-    )
+    data = model.data
+    seed = model.seed
+    numbers = model.class_numbers
+    preprocess = model.prepared.function
     source = model.given if preprocess and data is model.prepared.data else data
     preprocess = preprocess if source is not data else None
-    rows, columns = sampled_rows(len(data), PARENTS, seed), sorted(model.columns_read)
+    rows = sampled_rows(len(data), PARENTS, seed)
+    columns = sorted(model.columns_read)
     y = np.array(numbers)[data.labels.codes[rows]]
     if _reads_prose(source, lambda x: model.predictions(preprocess(x) if preprocess else x), seed):
         raise NotApplicable(

@@ -34,7 +34,8 @@ class _Inspector(cloudpickle.Pickler):
     """It meets every object that the estimator reaches, through closures and callbacks too."""
 
     def persistent_id(self, part: Any) -> None:
-        kind, name = type(part), type(part).__name__
+        kind = type(part)
+        name = type(part).__name__
         if isinstance(part, str | os.PathLike) and _leads_outside(str(part)):
             raise Unfit(f"a refit could read or overwrite {part}")
         is_network = hasattr(kind, "named_parameters") or hasattr(kind, "get_weights")

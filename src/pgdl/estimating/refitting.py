@@ -55,7 +55,8 @@ class Refits:
         transformer = transformer_of(model)
         self.source = model.given
         if transformer:
-            x, divisor = model.given.as_given, model.preparation.divide_by
+            x = model.given.as_given
+            divisor = model.preparation.divide_by
             x = (
                 model.given.restore(fitted_frame(transformer, model.given, x))
                 if model.given.columns
@@ -64,7 +65,8 @@ class Refits:
             division = [FunctionTransformer(lambda x: x / divisor)] if divisor != 1 else []
             fitted = make_pipeline(transformer, *division, fitted)
         else:
-            x, self.source = model.prepare(model.data.inputs), model.data
+            x = model.prepare(model.data.inputs)
+            self.source = model.data
         self._x = x.tocsr() if sparse.issparse(x) else x
         self._numbers = pd.Index(model.class_numbers)
         self._classes = np.asarray(model.estimator.classes_)[self._numbers]
@@ -102,9 +104,9 @@ class Refits:
 
     def require_alike(self) -> None:
         """Raise Unfit unless the refits agree with the model as they do among themselves."""
-        if found := self._excess_on_training() or self._excess_on_unseen():
+        if excess := self._excess_on_training() or self._excess_on_unseen():
             raise Unfit(
-                f"a refit differs from it on {found}, as if it had been fitted with other data, "
+                f"a refit differs from it on {excess}, as if it had been fitted with other data, "
                 "weights or options"
             )
 

@@ -70,7 +70,7 @@ def stored_bytes(path: Path) -> int:
     with zipfile.ZipFile(path) as archive:
         settings = yaml.safe_load(archive.read("competition.yaml"))
         uses = [
-            name for each in (*settings["tasks"], *settings["phases"]) for name in each.values()
+            name for entry in (*settings["tasks"], *settings["phases"]) for name in entry.values()
         ]
         sizes = {member.filename: member.file_size for member in archive.infolist()}
     return path.stat().st_size + sum(sizes.get(name, 0) for name in uses if isinstance(name, str))

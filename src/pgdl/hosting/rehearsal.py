@@ -33,7 +33,9 @@ class Rehearsal(NamedTuple):
 
 def rehearse(stage: Stage, entry: Path, python: str, shown: Path | None = None) -> Rehearsal:
     """`shown` is a folder for what the platform would let the entry's author open."""
-    start, score, problem = time.monotonic(), None, ""
+    start = time.monotonic()
+    score = None
+    problem = ""
     with tempfile.TemporaryDirectory() as name:
         root = Path(name).resolve()
         try:

@@ -30,9 +30,10 @@ def open_bundle(bundle: Path, phase: str | None, scratch: Path) -> Stage:
     try:
         competition = yaml.safe_load((folder / "competition.yaml").read_bytes())
         ordered = sorted(competition["phases"], key=lambda each: each.get("index", 0))
-        phases = {str(each["name"]).casefold(): each for each in ordered}
+        phases = {str(candidate["name"]).casefold(): candidate for candidate in ordered}
         if phase and phase.casefold() not in phases:
-            advice, beside = suggestion(phase, phases), final_bundle(bundle)
+            advice = suggestion(phase, phases)
+            beside = final_bundle(bundle)
             if phase.casefold() == "final":
                 if beside.is_file():
                     return open_bundle(beside, phase, scratch / "final")
@@ -41,11 +42,16 @@ def open_bundle(bundle: Path, phase: str | None, scratch: Path) -> Stage:
         chosen = phases[phase.casefold()] if phase else ordered[0]
         if len(chosen["tasks"]) != 1:
             raise PgdlError(f"{bundle}: only a phase with one Codabench task can be rehearsed.")
-        (task,) = [each for each in competition["tasks"] if each["index"] == chosen["tasks"][0]]
+        (task,) = [
+            candidate
+            for candidate in competition["tasks"]
+            if candidate["index"] == chosen["tasks"][0]
+        ]
         column = min(competition["leaderboards"][0]["columns"], key=lambda each: each["index"])
         folders = {part: _unpacked(folder, task[part], scratch / part) for part in _PARTS}
         limit = float(chosen.get("execution_time_limit") or DEFAULT_TIME_LIMIT)
-        is_descending, hides = column.get("sorting") != "asc", bool(chosen.get("hide_output"))
+        is_descending = column.get("sorting") != "asc"
+        hides = bool(chosen.get("hide_output"))
         return Stage(chosen["name"], folders, limit, column["key"], is_descending, hides)
     except PgdlError:
         raise

@@ -53,8 +53,8 @@ class Options(NamedTuple):
         return Preparation(own, self.divide_by, self.kind)
 
     def programs(self) -> list[Path]:
-        named = (each for each in (self.build, self.preprocess) if isinstance(each, str))
-        return [file for each in named if (file := Path(each.rpartition(":")[0])).is_file()]
+        named = (code for code in (self.build, self.preprocess) if isinstance(code, str))
+        return [file for code in named if (file := Path(code.rpartition(":")[0])).is_file()]
 
 
 class InputFiles(NamedTuple):
@@ -72,7 +72,9 @@ class InputFiles(NamedTuple):
         paths = tuple(path and path.absolute() for path in (data, validation, pool))
         sets = [Snapshot.of(*filter(None, [path])) for path in paths]
         programs = options.programs()
-        code = Snapshot.of(*(file for each in programs for file in with_needs([each]).values()))
+        code = Snapshot.of(
+            *(file for program in programs for file in with_needs([program]).values())
+        )
         outside = Outside.of(programs)
         options = options.checked()
         facts = repr([options, outside.key("").facts])
@@ -106,7 +108,7 @@ class Inputs:
 
     @property
     def new_sets(self) -> list[Dataset]:
-        return [each for each in (self.pool, self.validation) if each is not None]
+        return [examples for examples in (self.pool, self.validation) if examples is not None]
 
     def require_known(self, models: Mapping[Any, Any]) -> None:
         """Require that each name in a dict of `preprocess` functions is a model's."""

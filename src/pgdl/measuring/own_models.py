@@ -168,7 +168,7 @@ def _on_model(function: Callable[[Model], Any], opened: OpenModel, *_check: Any)
 
 
 def _predictions(opened: OpenModel, _check: Any) -> np.ndarray:
-    return np.concatenate([opened.model.predict(each) for each in opened.inputs.new_sets])
+    return np.concatenate([opened.model.predict(examples) for examples in opened.inputs.new_sets])
 
 
 def _examples_hash(opened: OpenModel) -> str:

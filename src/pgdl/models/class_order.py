@@ -33,7 +33,8 @@ def number_classes(
             "the label -1 marks unlabelled rows, on which a fit cannot be judged. Give only the "
             "labelled rows, with the model's predict_proba."
         )
-    outputs, ranks = count_outputs(), tuple(range(len(classes)))
+    outputs = count_outputs()
+    ranks = tuple(range(len(classes)))
     if data.folder or (not data.labels.are_named and len(classes) == outputs):
         orders = [ranks]
     else:

@@ -104,19 +104,23 @@ def _is_unsteady(probe: Probe, x: np.ndarray) -> bool:
 
 def _examine_scale(probe: Probe, is_prepared: bool) -> None:
     """Large logits alone are no fault where the user has said how inputs are prepared."""
-    (x, y), logits = probe.sample(CHECKED), probe.sample_logits(CHECKED)
+    x, y = probe.sample(CHECKED)
+    logits = probe.sample_logits(CHECKED)
     # A ReLU network keeps much of its accuracy at the wrong scale, so that alone does not tell.
     with contextlib.suppress(MeasureError):  # token ids, hidden weights, or outputs that overflow
         probe.require_continuous()
-        accuracy, spread = np.mean(logits.argmax(axis=1) == y), np.median(np.ptp(logits, 1))
+        accuracy = np.mean(logits.argmax(axis=1) == y)
+        spread = np.median(np.ptp(logits, 1))
         is_large = np.abs(x).max() > 2
         is_loud = is_large and spread > IMPLAUSIBLE_LOGIT and not is_prepared
         if is_loud or (is_large and x.min() >= 0 and accuracy < 1 - FAR_APART):
-            others, how = probe.logits(x / 255), "divided"
+            others = probe.logits(x / 255)
+            how = "divided"
         elif np.abs(x).max() <= 1 and accuracy < 1 - FAR_APART:
             # The first kernel stands in for the inputs, which must stay plausible.
             weights = scaled_layer(probe.weights(), probe.learned(), 0, 255)
-            others, how = probe.logits(x, weights), "multiplied"
+            others = probe.logits(x, weights)
+            how = "multiplied"
         else:
             return
         rescaled = np.mean(others.argmax(axis=1) == y)

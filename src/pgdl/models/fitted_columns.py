@@ -16,7 +16,7 @@ from pgdl.support.cells import name_key
 def names_of(estimator: Any) -> list[str]:
     """The columns that it was fitted on. Boosters make up names for those of a bare array."""
     homes = (getattr(estimator, home, None) for home in ("feature_names_in_", "feature_names_"))
-    names = list(map(str, next((each for each in homes if each is not None), ())))
+    names = list(map(str, next((home for home in homes if home is not None), ())))
     is_made_up = all(re.fullmatch(f"(Column_)?{at}", name) for at, name in enumerate(names))
     return [] if is_made_up and not _has_own_names(estimator, names) else names
 
@@ -28,8 +28,8 @@ def _has_own_names(estimator: Any, names: list[str]) -> bool:
 def parts_of(estimator: Any, names: Sequence[str] = ()) -> Iterator[tuple[Any, Sequence[str]]]:
     """It and the estimators inside it, each with the last names that its columns had."""
     if isinstance(estimator, list | tuple):
-        for each in estimator:
-            yield from parts_of(each, names)
+        for item in estimator:
+            yield from parts_of(item, names)
     elif hasattr(estimator, "get_params") and not isinstance(estimator, type):
         names = names_of(estimator) or names
         yield estimator, names
@@ -38,31 +38,32 @@ def parts_of(estimator: Any, names: Sequence[str] = ()) -> Iterator[tuple[Any, S
 
 def categories_in(estimator: Any, table: Dataset) -> dict[str, Any]:
     """The columns that some part takes for categories: each one's levels, or a booster's dtype."""
-    found: dict[str, Any] = {}
+    categories: dict[str, Any] = {}
     for part, names in parts_of(estimator):
         if names and len(levels := getattr(part, "categories_", ())) == len(names):
-            found |= dict(zip(names, levels, strict=True))
+            categories |= dict(zip(names, levels, strict=True))
         elif names and hasattr(part, "booster_"):  # LightGBM
             words = set(map(name_key, map(str, table.inputs.columns[table.word_columns])))
             ordered = {place for place, name in enumerate(names) if name_key(name) in words}
             places = sorted({*part.booster_.params.get("categorical_column", ()), *ordered})
             for place, known in zip(places, part.booster_.pandas_categorical or (), strict=False):
-                found[names[place]] = pd.CategoricalDtype(known)
+                categories[names[place]] = pd.CategoricalDtype(known)
         elif names and hasattr(part, "get_booster") and hasattr(part, "n_features_in_"):  # XGBoost
             kinds = zip(names, part.get_booster().feature_types or (), strict=False)
-            found |= {name: pd.CategoricalDtype() for name, kind in kinds if kind == "c"}
+            categories |= {name: pd.CategoricalDtype() for name, kind in kinds if kind == "c"}
     for part, names in parts_of(estimator):  # last, since it has an encoder of its own inside
         if names and str(getattr(part, "categorical_features", "")) == "from_dtype":
             marked = np.flatnonzero(vars(part).get("is_categorical_", ())).tolist()
-            found |= {names[place]: pd.CategoricalDtype() for place in marked}
-    return found
+            categories |= {names[place]: pd.CategoricalDtype() for place in marked}
+    return categories
 
 
 def dropped_by(estimator: Any) -> set[str]:
     """The columns that it was fitted on, but that its first step throws away."""
     while hasattr(estimator, "steps") or hasattr(estimator, "best_estimator_"):
         estimator = estimator[0] if hasattr(estimator, "steps") else estimator.best_estimator_
-    names, steps = pd.Series(names_of(estimator)), getattr(estimator, "transformers_", ())
+    names = pd.Series(names_of(estimator))
+    steps = getattr(estimator, "transformers_", ())
     chosen = (columns for _, step, columns in steps if step == "drop" and len(names))
     return {names.get(c, c) for columns in chosen if isinstance(columns, list) for c in columns}
 

@@ -45,7 +45,10 @@ class Model:
     counts_words = False  # and so knows no more of a word than the training set tells
 
     def __init__(self, model: Any, data: Dataset, preparation: Preparation, seed: int) -> None:
-        self.model, self.given, self.preparation, self.seed = model, data, preparation, seed
+        self.model = model
+        self.given = data
+        self.preparation = preparation
+        self.seed = seed
         self._probes: dict[Numbers, Probe] = {}
         self.prepared = prepared(data, preparation)
         self.data = self.prepared.data
@@ -76,7 +79,8 @@ class Model:
 
     def scores(self, batch: Any) -> np.ndarray:
         """A column for each of its classes, from a batch in the form of `data`."""
-        probe, x = self._any_probe(), as_array(batch, self._columns, self.preparation.divide_by)
+        probe = self._any_probe()
+        x = as_array(batch, self._columns, self.preparation.divide_by)
         return probe.logits(probe.as_seen(x))
 
     def sample_scores(self, size: int) -> np.ndarray:
@@ -122,7 +126,8 @@ class Model:
     def training_predictions(self) -> tuple[np.ndarray, np.ndarray]:
         """Its predictions for the start of the training sample, and their labels."""
         if self.data.has_own_synthesis:
-            numbers, (predictions, codes) = self.class_numbers, self._sample_predictions()
+            numbers = self.class_numbers
+            predictions, codes = self._sample_predictions()
             return predictions, np.array(numbers)[codes]
         probe = self.predicting_probe
         return probe.sample_logits(ACCURACY_SAMPLE).argmax(axis=1), probe.sample(ACCURACY_SAMPLE).y

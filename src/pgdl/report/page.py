@@ -69,7 +69,9 @@ def _mistakes(audit: Labelling, findings: Findings, pick: int) -> Iterator[dict[
         if count < MOST_MISTAKES:
             data, position = audit.example(int(findings.positions[rows[at]]))
             mistake["cells"] = list(data.shown(position).items())[:MOST_CELLS]
-            mistake["pictures"] = [_uri(tile(each, 72).save) for each in data.pictures([position])]
+            mistake["pictures"] = [
+                _uri(tile(picture, 72).save) for picture in data.pictures([position])
+            ]
         yield mistake
 
 

@@ -36,7 +36,8 @@ def draw(table: pd.DataFrame, ax: Axes | None, stands_alone: bool = True) -> Axe
 
         ax = pyplot.figure(**_page_for(table)).add_subplot()
     with mpl.rc_context({"text.parse_math": False, "font.size": 9}):
-        names, title = _shortened(list(map(str, ranked.index))), table.attrs["advice"]
+        names = _shortened(list(map(str, ranked.index)))
+        title = table.attrs["advice"]
         for long, short in zip(map(str, ranked.index), names, strict=True):
             title = title.replace(long, short)
         _draw_rows(ax, ranked, names[:MOST_MODELS])
@@ -66,7 +67,8 @@ def _draw_rows(ax: Axes, ranked: pd.DataFrame, names: list[str]) -> None:
     """The pick comes first, and has the highest estimate unless a tie was broken."""
     column, low, high = ranked.attrs["columns"]
     shown, rest = ranked[:MOST_MODELS], ranked[MOST_MODELS:]
-    values, places = shown[column].to_numpy(), np.arange(len(shown))
+    values = shown[column].to_numpy()
+    places = np.arange(len(shown))
     margins = np.array([ranked.attrs["margins"][str(name)] for name in shown.index])
     colours = [BEST, *np.where(shown.tied_with_best[1:], TIED, BEHIND).tolist()]
     ax.axvline(top := values.max(), color=BEST, linewidth=1, linestyle="--")
@@ -124,7 +126,8 @@ def _caption(ranked: pd.DataFrame) -> list[str]:
 
 def _write_around(ax: Axes, title: str, caption: list[str]) -> None:
     """Both start where the names do, and are as wide as the axes and their labels together."""
-    inches, names = ax.figure.dpi_scale_trans, ax.yaxis.get_tightbbox()
+    inches = ax.figure.dpi_scale_trans
+    names = ax.yaxis.get_tightbbox()
     assert names
     letters = max(30, int(LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi))
     shift = ScaledTranslation((names.x0 - ax.bbox.x0) / ax.figure.dpi, 0, inches)

@@ -154,26 +154,29 @@ def _table(
     advice: str,
 ) -> pd.DataFrame:
     column = columns_of(metric)[0]
-    found = {name: lines.get(name, {}) for name in rows}
+    cells = {name: lines.get(name, {}) for name in rows}
     names = sorted(
-        rows, key=lambda n: (n != pick, -np.nan_to_num(found[n].get(column, np.nan), nan=-1))
+        rows, key=lambda n: (n != pick, -np.nan_to_num(cells[n].get(column, np.nan), nan=-1))
     )
     shown = [name for own in metric.shown_with() for name in columns_of(own)]
     if metric != BALANCED:
         shown = [name for name in shown if name not in columns_of(BALANCED)[1:]]
-    columns = {each: [found[name].get(each, np.nan) for name in names] for each in shown}
+    columns = {
+        name_of_column: [cells[name].get(name_of_column, np.nan) for name in names]
+        for name_of_column in shown
+    }
     if any(CHECK in row.value for row in rows.values()):
         health = (rows[name].value.get(CHECK) for name in names)
-        columns["train_accuracy"] = [each.accuracy if each else np.nan for each in health]
-    columns["tied_with_best"] = [bool(found[name].get("tied_with_best")) for name in names]
+        columns["train_accuracy"] = [state.accuracy if state else np.nan for state in health]
+    columns["tied_with_best"] = [bool(cells[name].get("tied_with_best")) for name in names]
     if any("chance_best" in line for line in lines.values()):
-        columns["chance_best"] = [found[name].get("chance_best", np.nan) for name in names]
-    columns["evidence"] = [found[name].get("evidence", "") for name in names]
+        columns["chance_best"] = [cells[name].get("chance_best", np.nan) for name in names]
+    columns["evidence"] = [cells[name].get("evidence", "") for name in names]
     if any(row.notes for row in rows.values()):
         columns["note"] = [rows[name].text() for name in names]
     table = pd.DataFrame(columns, pd.Index(names, name="model", tupleize_cols=False))
     if pick is not None and (
-        absent := [n for n in names if np.isnan(found[n].get(column, np.nan))]
+        absent := [n for n in names if np.isnan(cells[n].get(column, np.nan))]
     ):
         advice += f" There is no estimate for {listing(absent, 3)}, which may be better."
     if pick is not None and rows[pick].has(Doubt):
@@ -183,7 +186,7 @@ def _table(
         "columns": columns_of(metric),
         "title": title,
         "is_settled": False,
-        "margins": {str(name): float(found[name].get("margin", np.nan)) for name in names},
+        "margins": {str(name): float(cells[name].get("margin", np.nan)) for name in names},
         "warnings": list(warnings_for(rows)),
         "has_failed": any(row.has(Failure) for row in rows.values()),
     }

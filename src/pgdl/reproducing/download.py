@@ -38,12 +38,14 @@ def download(phase: str, folder: Path, base_url: str, progress: Progress) -> Pat
     """The folder `folder/<phase>` of tasks, which appears only once it is whole."""
     if phase not in ARCHIVES:
         raise PgdlError(f"no data is named {phase!r}. {suggestion(phase, ARCHIVES)}")
-    archive, root = ARCHIVES[phase], folder / phase
+    archive = ARCHIVES[phase]
+    root = folder / phase
     if root.exists():
         find_tasks(root)
         return root
     folder.mkdir(parents=True, exist_ok=True)
-    url, part = f"{base_url.rstrip('/')}/{archive.name}", folder / f"{archive.name}.part"
+    url = f"{base_url.rstrip('/')}/{archive.name}"
+    part = folder / f"{archive.name}.part"
     try:
         with requests.Session() as session:
             session.mount(url, HTTPAdapter(max_retries=_RETRIES))
@@ -67,7 +69,8 @@ def _fetch(session: requests.Session, url: str, part: Path, progress: Progress) 
     size = int(head.headers.get("Content-Length", 0))
     have = part.stat().st_size if part.exists() else 0
     # Weights hardly compress, so the unpacked copy takes at least as much again.
-    needed, free = 2 * size - have, shutil.disk_usage(part.parent).free
+    needed = 2 * size - have
+    free = shutil.disk_usage(part.parent).free
     if needed > free:
         raise PgdlError(
             f"{part.parent}: {needed / 1e9:.1f} GB are needed to download and unpack, but "
@@ -99,7 +102,8 @@ def _fetch_parts(
                 drops += 1
                 if drops == ATTEMPTS:
                     raise
-            have, size = part.stat().st_size, int(reply.headers["Content-Range"].split("/")[1])
+            have = part.stat().st_size
+            size = int(reply.headers["Content-Range"].split("/")[1])
 
 
 def _fetch_whole(reply: requests.Response, part: Path, advance: Callable[[], None]) -> None:
@@ -123,8 +127,8 @@ def _save(reply: requests.Response, part: Path, advance: Callable[[], None]) -> 
 
 def _verify(part: Path, archive: Archive, etag: str) -> None:
     with part.open("rb") as file:
-        found = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-    if found == archive.etag:
+        checksum = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    if checksum == archive.etag:
         return
     # That the ETag is an MD5 sum is unconfirmed, so the right ETag and a sound zip will also do.
     if etag == archive.etag and is_sound(part):
@@ -132,6 +136,6 @@ def _verify(part: Path, archive: Archive, etag: str) -> None:
         return
     part.unlink()
     raise PgdlError(
-        f"{archive.name}: its MD5 sum is {found}, not {archive.etag}. It was damaged on the way, "
+        f"{archive.name}: its MD5 sum is {checksum}, not {archive.etag}. It was damaged on the way, "
         "or is another file, and has been removed. Run again."
     )

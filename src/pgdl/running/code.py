@@ -20,7 +20,7 @@ class Sources:
     """The contents of some files, read at one moment."""
 
     def __init__(self, files: Members) -> None:
-        self.paths = [each for each in files.values() if isinstance(each, Path)]
+        self.paths = [file for file in files.values() if isinstance(file, Path)]
         self._contents = {name: content_of(files[name]) for name in sorted(files)}
         hashes = (hashlib.sha256(content).hexdigest() for content in self._contents.values())
         self.digest = fingerprint([], [*self._contents, *hashes])
@@ -47,9 +47,9 @@ class Outside(NamedTuple):
     @classmethod
     def of(cls, programs: Sequence[Path]) -> "Outside":
         needs = list(map(needs_of, programs))
-        places = sorted({place for each in needs for place in each.outside})
+        places = sorted({place for need in needs for place in need.outside})
         files = (place / "__init__.py" if place.is_dir() else place for place in places)
-        names = sorted({name for each in needs for name in each.variables})
+        names = sorted({name for need in needs for name in need.variables})
         return cls(Snapshot.of(*files), {name: os.environ[name] for name in names})
 
     def key(self, digest: str) -> Key:
@@ -98,8 +98,11 @@ def with_needs(programs: Sequence[Path]) -> dict[str, Path]:
 
 def files_used_by(*given: str | Path | None) -> list[Path]:
     """Return the files that FILE.py:NAME or a plugin's path stands for, and those they read."""
-    programs = (Path(each.rpartition(":")[0]) if isinstance(each, str) else each for each in given)
+    programs = (
+        Path(program.rpartition(":")[0]) if isinstance(program, str) else program
+        for program in given
+    )
     needs = [needs_of(file) for file in programs if file and file.is_file()]
     return [
-        path for each in needs for path in (*each.files.values(), *each.outside) if path.is_file()
+        path for need in needs for path in (*need.files.values(), *need.outside) if path.is_file()
     ]

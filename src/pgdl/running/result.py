@@ -49,7 +49,9 @@ class Result:
 
     def portable(self) -> "Result":
         """Return a copy that survives a pipe or a file."""
-        others = [each for each in self.others if not isinstance(each, notes.FOR_PROGRAMMERS)]
+        others = [
+            warning for warning in self.others if not isinstance(warning, notes.FOR_PROGRAMMERS)
+        ]
         return replace(
             self,
             notes=list(map(notes.portable, self.notes)),
@@ -74,7 +76,7 @@ def attempt(function: Callable[[], Any]) -> Result:
 
 def merged(results: Mapping[Hashable, Result]) -> Result:
     """Combine one model's results. The value is a dict, and errors become notes."""
-    whole = Result({name: each.value for name, each in results.items() if not each.error})
+    whole = Result({name: result.value for name, result in results.items() if not result.error})
     for result in results.values():
         whole.add_notes(result)
     return whole

@@ -63,7 +63,8 @@ def unpack(path: Path, folder: Path) -> None:
                 name = PurePosixPath(member.filename.replace("\\", "/"))
                 if name.is_absolute() or ".." in name.parts:
                     raise PgdlError(f"{path}: {member.filename!r} would unpack outside its folder.")
-            size, free = sum(m.file_size for m in members), shutil.disk_usage(folder).free
+            size = sum(m.file_size for m in members)
+            free = shutil.disk_usage(folder).free
             if size > free or len(members) > MAX_MEMBERS:
                 raise PgdlError(
                     f"{path}: unpacks to {len(members):,} files and {size / 1e9:.1f} GB. The "

@@ -103,8 +103,9 @@ def _narrowed(text: str) -> str:
     if text.isascii():
         return text
     return "".join(
-        unicodedata.normalize("NFKC", each)
-        if each.isspace() or unicodedata.decomposition(each).startswith(("<wide>", "<narrow>"))
-        else each
-        for each in unicodedata.normalize("NFC", text)
+        unicodedata.normalize("NFKC", character)
+        if character.isspace()
+        or unicodedata.decomposition(character).startswith(("<wide>", "<narrow>"))
+        else character
+        for character in unicodedata.normalize("NFC", text)
     )

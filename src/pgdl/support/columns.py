@@ -41,7 +41,10 @@ class CsvTable:
         separator: str,
         settings: Sequence[str] | None,
     ) -> None:
-        self.path, self.columns, self.lines, self.separator = path, columns, lines, separator
+        self.path = path
+        self.columns = columns
+        self.lines = lines
+        self.separator = separator
         self._settings = set(columns if settings is None else map(self.find, settings))
 
     def find(self, name: str) -> str:
@@ -61,12 +64,14 @@ class CsvTable:
 
     def frame(self) -> tuple[pd.DataFrame, dict[str, PgdlError]]:
         """Flags, numbers and words by line; and why any column with numbers had to stay words."""
-        typed, faults = {}, {}
+        typed = {}
+        faults = {}
         for column, cells in self.columns.items():
             try:
                 typed[column] = self._typed(column)
             except PgdlError as fault:
-                typed[column], faults[column] = [cell or np.nan for cell in cells], fault
+                typed[column] = [cell or np.nan for cell in cells]
+                faults[column] = fault
         return pd.DataFrame(typed, pd.Index(self.lines, name="line")), faults
 
     def is_numeric(self, column: str) -> bool:

@@ -45,7 +45,7 @@ def require_output(path: Path | None, suffixes: Sequence[str], inputs: InputPath
 def require_writable(path: Path, inputs: InputPaths = ()) -> None:
     if path.is_dir():
         raise PgdlError(f"{path}: is a folder. Name a file.")
-    if any(_is_part_of(path, each) for each in inputs if each):
+    if any(_is_part_of(path, given) for given in inputs if given):
         raise PgdlError(f"{path}: is among this run's inputs. Choose another place to write.")
     try:
         if path.exists() and not os.access(path, os.W_OK):

@@ -131,7 +131,8 @@ def _find_header(
     top = lines[: 1 + max(itertools.islice(filled, _HEADER_WITHIN), default=0)]
     candidates = []
     for separator in _SEPARATORS:
-        reader, start = csv.reader(top, delimiter=separator, skipinitialspace=True), 0
+        reader = csv.reader(top, delimiter=separator, skipinitialspace=True)
+        start = 0
         with contextlib.suppress(csv.Error):  # under the wrong separator, a row is one long cell
             for cells in reader:
                 if any(map(str.strip, cells)):

@@ -48,7 +48,9 @@ def _train(recipe: Recipe, task: Task, splits: Any, record_path: Path, execution
     from pgdl.contract.shards import write_shards
     from pgdl.zoo.training import ATTEMPTS, train_model
 
-    record, cells, (train, test) = read_json(record_path), recipe.cells(), splits
+    record = read_json(record_path)
+    cells = recipe.cells()
+    train, test = splits
     finished = record["models"]
     if not (finished and task.shards("train") and task.shards("test")):
         write_shards(task.folder, "train", *train)
@@ -110,7 +112,9 @@ def write_reference(
 
 def _require_images(recipe: Recipe, path: Path, shape: tuple[int, ...]) -> None:
     settings = [{**recipe.fixed, **cell} for cell in recipe.cells()]
-    moves = any(move in each["augmentation"] for each in settings for move in ("flip", "shift"))
+    moves = any(
+        move in setting["augmentation"] for setting in settings for move in ("flip", "shift")
+    )
     if len(shape) != 3 and (moves or recipe.family != "dense"):
         raise PgdlError(
             f"{path}: convolutions, flips and shifts need images (height, width, channels), "

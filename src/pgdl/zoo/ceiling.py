@@ -11,7 +11,8 @@ def ceiling(reference: Reference, test_size: int) -> float:
     The noise is drawn apart for each model. Models that share a test set also share some of
     their errors, so this is on the cautious side.
     """
-    grid, accuracy = reference.grid(), reference.test_accuracy
+    grid = reference.grid()
+    accuracy = reference.test_accuracy
     deviation = np.sqrt(accuracy * (1 - accuracy) / test_size)
     noise = np.random.RandomState(0).normal(0, deviation, (grid.draws(), len(accuracy)))
     return float(100 * grid.scores(grid.gaps + noise).mean())

@@ -109,7 +109,7 @@ def _write_model(
 ) -> dict[str, float]:
     if not isinstance(source, keras.Sequential):
         raise PgdlError(f"{path}: a PGDL task holds Sequential models only.")
-    if not all(np.isfinite(each).all() for each in source.get_weights()):
+    if not all(np.isfinite(array).all() for array in source.get_weights()):
         raise PgdlError(f"{path}: its weights are not finite, so it diverged. Remove its row.")
     layers, weights = _as_logits(
         [_describe(layer, path) for layer in source.layers], source.get_weights()

@@ -117,7 +117,8 @@ def read_recipe(path: Path) -> Recipe:
         raise PgdlError(f"{path}: not valid TOML in UTF-8: {error}.") from None
     top = _filled(given, _TOP, f"{path}: ", required=("family", "data", "grid"))
     data = _filled(top.pop("data"), _DATA, f"{path}: [data] ", required=("source", "train_size"))
-    settings, where = top.pop("grid"), f"{path}: [grid] "
+    settings = top.pop("grid")
+    where = f"{path}: [grid] "
     grid = {name: values for name, values in settings.items() if isinstance(values, list)}
     fixed = _filled({name: settings[name] for name in settings if name not in grid}, _GRID, where)
     for name, values in grid.items():

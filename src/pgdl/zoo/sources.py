@@ -17,7 +17,8 @@ _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 def draw_examples(recipe: Recipe, home: Path, data_dir: Path | None) -> tuple[Arrays, Arrays]:
     """A seeded draw of the training set, and the test set. Paths are relative to `home`."""
-    data, rng = recipe.data, np.random.RandomState(recipe.seed)
+    data = recipe.data
+    rng = np.random.RandomState(recipe.seed)
     wanted = data.train_size * (2 if data.side_by_side else 1)
     (x, y), test, scale = _load(recipe, home, data_dir, wanted)
     if wanted + (test is None) > len(x):
@@ -37,11 +38,13 @@ def draw_examples(recipe: Recipe, home: Path, data_dir: Path | None) -> tuple[Ar
     classes = int(max(y.max(), test_y.max())) + 1
 
     def finish(x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> Arrays:
-        x, y = x[rows].astype(np.float32) / scale, y[rows].astype(np.int32)
+        x = x[rows].astype(np.float32) / scale
+        y = y[rows].astype(np.int32)
         if data.side_by_side:
             if x.ndim != 5:
                 raise PgdlError(f"{data.source}: side_by_side needs images.")
-            x, y = np.concatenate([x[:, 0], x[:, 1]], axis=2), y[:, 0] * classes + y[:, 1]
+            x = np.concatenate([x[:, 0], x[:, 1]], axis=2)
+            y = y[:, 0] * classes + y[:, 1]
         return (x.reshape(len(x), -1) if recipe.family == "dense" else x), y
 
     return finish(x, y, chosen), finish(test_x, test_y, order[: data.test_size])

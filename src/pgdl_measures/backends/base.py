@@ -104,11 +104,11 @@ class Network(abc.ABC):
                 return scores(many())
 
         self.form = Form.LOGITS  # so that they come as they are
-        found = scores(few)
-        if not np.ptp(found, axis=0).any():  # as the probability of a rare class may be
-            found = scores(many())
-        self.form = form_of(found, wider)
-        is_saturated = saturates(found, self.form)
+        outputs = scores(few)
+        if not np.ptp(outputs, axis=0).any():  # as the probability of a rare class may be
+            outputs = scores(many())
+        self.form = form_of(outputs, wider)
+        is_saturated = saturates(outputs, self.form)
         self.blur = SATURATED if is_saturated else SIXTEEN_BITS if self.is_rounded else ""
 
     @abc.abstractmethod
@@ -200,7 +200,7 @@ def scaled_layer(
     weights: Weights, learned: Sequence[bool], which: int, factor: float
 ) -> List[np.ndarray]:
     """With the first kernel (0) multiplied, or the last (-1) and all that is learned after it."""
-    kernels = [place for place, each in enumerate(weights) if learned[place] and each.ndim > 1]
+    kernels = [place for place, weight in enumerate(weights) if learned[place] and weight.ndim > 1]
     if not kernels:
         raise NotApplicable("the model has no kernels.")
     chosen = range(kernels[-1], len(weights)) if which else kernels[:1]

@@ -17,7 +17,9 @@ WIDENING = 16  # a guess at the largest of them, in inputs
 
 class FunctionNetwork(Network):
     def __init__(self, model: Any, layout: Layout, x: np.ndarray) -> None:
-        self._function, self.layout, self.layers = model, layout, []
+        self._function = model
+        self.layout = layout
+        self.layers = []
         self.batching = Batching([(WIDENING, *layout.seen)], weights=0, on_gpu=False)
         self.batching.sizes[Pass.LOGITS] = min(self.batching.sizes[Pass.LOGITS], MOST_AT_ONCE)
         try:

@@ -109,6 +109,7 @@ def _likely_kind(x: np.ndarray, entrance: Entrance) -> str:
         return "images"
     centred = x - x.mean(axis=0)
     neighbours = (centred[:, 1:] * centred[:, :-1], centred[:, :, 1:] * centred[:, :, :-1])
-    is_smooth = min(each.mean() for each in neighbours) > LEAST_LIKENESS * centred.var()
-    is_square, is_read_whole = x.shape[1] == x.shape[2], len(entrance.shape) != 2
+    is_smooth = min(products.mean() for products in neighbours) > LEAST_LIKENESS * centred.var()
+    is_square = x.shape[1] == x.shape[2]
+    is_read_whole = len(entrance.shape) != 2
     return "images" if is_smooth and is_square and is_read_whole else "sequences"

@@ -16,14 +16,18 @@ class Form(enum.Enum):
     SIGMOIDS = "a probability for each unit, whose log-odds is the logit"
 
 
-def form_of(found: np.ndarray, wider: Callable[[], np.ndarray]) -> Form:
+def form_of(outputs: np.ndarray, wider: Callable[[], np.ndarray]) -> Form:
     """What these scores are. `wider` gives some of a wider range."""
-    form = _form(found) if np.isfinite(found).all() and np.ptp(found, axis=0).any() else Form.LOGITS
+    form = (
+        _form(outputs)
+        if np.isfinite(outputs).all() and np.ptp(outputs, axis=0).any()
+        else Form.LOGITS
+    )
     if form in (Form.LOGITS, Form.LOG_SHARES):
         return form
     # Small logits can look like probabilities, but only probabilities always stay so.
     others = wider()
-    both = np.concatenate([found, others[np.isfinite(others).all(axis=1)]])
+    both = np.concatenate([outputs, others[np.isfinite(others).all(axis=1)]])
     return form if _form(both) is form else Form.LOGITS
 
 

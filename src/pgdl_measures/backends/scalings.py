@@ -43,29 +43,30 @@ def scalings_in(operations: Mapping[Any, Operation], outputs: Mapping[Any, int])
     for key, operation in operations.items():
         for source in operation.reads:
             readers[source].append(key)
-    found, seen = Scalings({}, []), set()
+    scalings = Scalings({}, [])
+    seen = set()
     for start, at in outputs.items():
         has_gathered = start in operations and operations[start].effect is Effect.GATHERS
         pending: List[Any] = [] if start in seen else [(start, start, False, {})]
         while pending:
             key, end, is_branch, factors = pending.pop()
             is_branch = is_branch or (len(readers[key]) > 1 and not factors)
-            after = [operations[each].effect for each in readers[key]]
+            after = [operations[reader].effect for reader in readers[key]]
             onward = [k for k, e in zip(readers[key], after) if e in (Effect.PASSES, *_STEPS)]
             if factors and (len(after) != 1 or not onward):
                 is_number = Effect.SCALES_EACH not in factors
                 if is_number and (has_gathered or Effect.GATHERS in after):
                     continue
                 if not is_branch:
-                    found.ends[at] = end
+                    scalings.ends[at] = end
                 elif at != INPUT and (Effect.SUMS in after or not is_number):
-                    found.strays.extend(factors.values())
+                    scalings.strays.extend(factors.values())
                 continue
-            for each in onward:
-                seen.add(each)
-                effect, _, name = operations[each]
+            for reader in onward:
+                seen.add(reader)
+                effect, _, name = operations[reader]
                 more = {effect: name} if effect in _FACTORS else {}
                 pending.append(
-                    (each, each if effect in _STEPS else end, is_branch, {**factors, **more})
+                    (reader, reader if effect in _STEPS else end, is_branch, {**factors, **more})
                 )
-    return found
+    return scalings

@@ -38,20 +38,27 @@ class _Generator:
     def __init__(self, examples: Sample, seed: int) -> None:
         from ..backends.tf_keras.flow import FlowNetwork
 
-        self._examples, self._seed, (x, y) = examples, seed, examples
-        self._mean, self._deviation = float(x[:PARENTS].mean()), float(x[:PARENTS].std()) or 1.0
-        self._y, self._any = y.astype(np.int32), int(y.max()) + 1
+        self._examples = examples
+        self._seed = seed
+        x, y = examples
+        self._mean = float(x[:PARENTS].mean())
+        self._deviation = float(x[:PARENTS].std()) or 1.0
+        self._y = y.astype(np.int32)
+        self._any = int(y.max()) + 1
         sides = np.minimum(x.shape[1:3], LONGEST_SIDE)
         self._x = (_resized(x, sides) - self._mean) / self._deviation
         self._x = np.pad(self._x, [(0, 0), *((0, -side % 4) for side in sides), (0, 0)], "edge")
-        self._sides, self._flow = sides, FlowNetwork(self._x.shape[1:], self._any, self._rng(0))
+        self._sides = sides
+        self._flow = FlowNetwork(self._x.shape[1:], self._any, self._rng(0))
 
     def after(self, state: State, steps: int, count: int) -> State:
         """The state a round later; or the samples, once the held-back images gain no more."""
-        held, losses = min(HELD_BACK, len(self._y) // 10 + 1), list(state.get("losses", ()))
+        held = min(HELD_BACK, len(self._y) // 10 + 1)
+        losses = list(state.get("losses", ()))
         if state:
             self._flow.restore(state)
-        done, rng = len(losses) * ROUND, self._rng(2 + len(losses))
+        done = len(losses) * ROUND
+        rng = self._rng(2 + len(losses))
         if done >= steps or len(losses) - np.argmin([*losses, np.inf]) > PATIENCE:
             return {"samples": self.samples(count)}
         for step in range(done + 1, min(done + ROUND, steps) + 1):
@@ -64,8 +71,9 @@ class _Generator:
 
     def samples(self, count: int) -> np.ndarray:
         """Guided toward their classes, until the reference model finds them nearly as clear."""
-        x, y = (each[:PARENTS] for each in self._examples)
-        reference, pilot = KernelRidge(x, y), np.resize(self._y, min(PILOT, count))
+        x, y = (array[:PARENTS] for array in self._examples)
+        reference = KernelRidge(x, y)
+        pilot = np.resize(self._y, min(PILOT, count))
         plain, guided = (
             np.mean(reference.predictions(self._drawn(pilot, g)) == pilot) for g in (1, 2)
         )
@@ -75,9 +83,12 @@ class _Generator:
         return self._drawn(np.resize(self._y, count), float(guidance))
 
     def _drawn(self, y: np.ndarray, guidance: float) -> np.ndarray:
-        rng, parts, (real, _) = self._rng(1), [], self._examples
+        rng = self._rng(1)
+        parts = []
+        real, _ = self._examples
         for labels in np.array_split(y, -(-len(y) // 50)):
-            z, before = rng.randn(len(labels), *self._x.shape[1:]).astype(np.float32), None
+            z = rng.randn(len(labels), *self._x.shape[1:]).astype(np.float32)
+            before = None
             upright = np.zeros((len(labels), 3), np.float32)
             for step in range(SAMPLING_STEPS):
                 t = np.full(len(labels), step / SAMPLING_STEPS, np.float32)
@@ -87,10 +98,8 @@ class _Generator:
                         v - self._flow.velocity(z, t, 0 * labels + self._any, upright)
                     )
                 # Adams and Bashforth's step, which is of second order at the cost of Euler's.
-                z, before = (
-                    z + (v if before is None else 1.5 * v - 0.5 * before) / SAMPLING_STEPS,
-                    v,
-                )
+                z = z + (v if before is None else 1.5 * v - 0.5 * before) / SAMPLING_STEPS
+                before = v
             z = z[:, : self._sides[0], : self._sides[1]] * self._deviation + self._mean
             parts.append(_resized(z, real.shape[1:3]))
         return np.asarray(np.clip(np.concatenate(parts), real.min(), real.max()), np.float32)
@@ -98,7 +107,8 @@ class _Generator:
     def _loss(self, rows: np.ndarray) -> float:
         x = self._x[rows]
         noise, t = _noise_and_times(x, self._rng(1))
-        z, upright = noise + t[:, None, None, None] * (x - noise), np.zeros((len(x), 3), np.float32)
+        z = noise + t[:, None, None, None] * (x - noise)
+        upright = np.zeros((len(x), 3), np.float32)
         return float(
             np.mean(np.square(self._flow.velocity(z, t, self._y[rows], upright) - x + noise))
         )
@@ -113,10 +123,8 @@ def _posed(x: np.ndarray, rng: np.random.RandomState) -> Tuple[np.ndarray, np.nd
         rng.randint(2, size=len(x)), rng.randint(-LONGEST_SHIFT, LONGEST_SHIFT + 1, (len(x), 2))
     ]
     poses *= rng.rand(len(x), 1) < POSED
-    padded, (height, width) = (
-        np.pad(x, [(0, 0), *[(LONGEST_SHIFT, LONGEST_SHIFT)] * 2, (0, 0)], "edge"),
-        x.shape[1:3],
-    )
+    padded = np.pad(x, [(0, 0), *[(LONGEST_SHIFT, LONGEST_SHIFT)] * 2, (0, 0)], "edge")
+    height, width = x.shape[1:3]
     moved = [
         image[LONGEST_SHIFT + down :, LONGEST_SHIFT + right :][:height, :width][:, :: 1 - 2 * flip]
         for image, (flip, down, right) in zip(padded, poses)
@@ -132,5 +140,5 @@ def _resized(x: np.ndarray, sides: Any) -> np.ndarray:
     if tuple(sides) == x.shape[1:3]:
         return x
     return np.stack(
-        [ndimage.zoom(each, (*np.divide(sides, x.shape[1:3]), 1), order=1) for each in x]
+        [ndimage.zoom(image, (*np.divide(sides, x.shape[1:3]), 1), order=1) for image in x]
     )

@@ -29,7 +29,8 @@ class KernelRidge:
     def __init__(
         self, x: Any, y: np.ndarray, weighing: Weighing = _EVEN, ridge: float = RIDGE
     ) -> None:
-        self.weighing, self._scales = weighing, np.asarray(weighing.scales, np.float32)
+        self.weighing = weighing
+        self._scales = np.asarray(weighing.scales, np.float32)
         self._mean = self._centre_of(x)
         self._points = self.scaled(x)
         self._squares = self._squares_of(self._points)
@@ -71,7 +72,7 @@ class KernelRidge:
 
     def finds_signal(self) -> bool:
         """Whether its scores for left-out examples go with their labels by more than luck."""
-        scores, labels = (each - each.mean(axis=0) for each in (self._unseen, self._targets))
+        scores, labels = (array - array.mean(axis=0) for array in (self._unseen, self._targets))
         products = (scores * labels).sum(axis=1)
         return bool(products.mean() * np.sqrt(len(products)) > SIGNAL * products.std())
 
@@ -90,15 +91,16 @@ class KernelRidge:
         return np.array([special.softmax(t * self._unseen, axis=1)[places] for t in _TEMPERATURES])
 
     def _scores(self, x: Any, without: Optional[np.ndarray] = None) -> np.ndarray:
-        step, found = max(1, _CHUNK_FLOATS // self.row_floats(x)), []
+        step = max(1, _CHUNK_FLOATS // self.row_floats(x))
+        parts = []
         inverse = None if without is None else self._root.T @ self._root
         for rows in (slice(start, start + step) for start in range(0, x.shape[0], step)):
             kernel = np.exp(-self._distances(self.scaled(x[rows])) / self._bandwidth)
-            found.append(kernel @ self._weights + self._prior)
+            parts.append(kernel @ self._weights + self._prior)
             if without is not None and inverse is not None:
                 influence = np.einsum("ij,ij->i", kernel, inverse[without[rows]])
-                found[-1] -= influence[:, None] * self._misses[without[rows]]
-        return np.concatenate(found)
+                parts[-1] -= influence[:, None] * self._misses[without[rows]]
+        return np.concatenate(parts)
 
     def scaled(self, x: Any) -> Any:
         """The points between which it measures distances."""
@@ -125,7 +127,7 @@ class KernelRidge:
 
 def best_regression(x: Any, y: np.ndarray, kind: Type[KernelRidge] = KernelRidge) -> KernelRidge:
     """For flat inputs: the one, of a few weighings of the columns, that predicts best."""
-    tried = (kind(x[:CHOSEN_ON], y[:CHOSEN_ON], each) for each in kind.weighings(x, y))
+    tried = (kind(x[:CHOSEN_ON], y[:CHOSEN_ON], weighing) for weighing in kind.weighings(x, y))
     best = next(tried)
     for other in tried:  # a tie but for rounding goes to the first
         best = other if other.error < best.error * (1 - 1e-4) else best
@@ -141,11 +143,11 @@ def _weighings(flat: np.ndarray, y: np.ndarray) -> Iterator[Weighing]:
     for power in (0.5, 0.25) if relevance.any() else ():
         yield Weighing(standard * relevance**power)
     # A column of a few whole numbers may hold the codes of categories, which have no order.
-    sizes, levels = (
-        relevance**0.25,
-        {at: np.unique(flat[:, at]) for at in np.flatnonzero(relevance)},
-    )
-    codes = [at for at, each in levels.items() if 2 < len(each) <= MOST_CODES and not any(each % 1)]
+    sizes = relevance**0.25
+    levels = {at: np.unique(flat[:, at]) for at in np.flatnonzero(relevance)}
+    codes = [
+        at for at, values in levels.items() if 2 < len(values) <= MOST_CODES and not any(values % 1)
+    ]
     if 0 < len(codes) <= MOST_CODES:
         marks = [(int(at), code, sizes[at]) for at in codes for code in levels[at]]
         yield Weighing(standard * sizes * ~np.isin(np.arange(len(sizes)), codes), marks)

@@ -38,7 +38,9 @@ def mixed_examples(
     chosen = rng.randint(len(versions), size=pairs.shape)
     classes, members = np.unique(y, return_inverse=True)
     means = np.stack([x[y == label].mean(axis=0) for label in classes])
-    low, high, root = x.min(), x.max(), np.float32(np.sqrt(2))
+    low = x.min()
+    high = x.max()
+    root = np.float32(np.sqrt(2))
 
     def make(rows: Any) -> np.ndarray:
         first, second = (versions[chosen[rows, side], pairs[rows, side]] for side in (0, 1))
@@ -82,7 +84,8 @@ class Crossing(NamedTuple):
 
 def crossed(x: np.ndarray, crossing: Crossing) -> Any:
     """The synthetic examples, where the training examples are an array."""
-    flat, places = x.reshape(len(x), -1), np.arange(len(crossing.sources))
+    flat = x.reshape(len(x), -1)
+    places = np.arange(len(crossing.sources))
     columns = np.arange(flat.shape[1])
 
     def make(rows: Any) -> np.ndarray:
@@ -94,9 +97,11 @@ def crossed(x: np.ndarray, crossing: Crossing) -> Any:
 
 def _align_all(x: np.ndarray, y: np.ndarray, rng: Rng, may_mirror: bool, out: np.ndarray) -> None:
     """Align each image with a random classmate, by shifts up to a random length."""
-    partners, pairs = np.arange(len(y)), same_class_pairs(y, rng, len(y))
+    partners = np.arange(len(y))
+    pairs = same_class_pairs(y, rng, len(y))
     partners[pairs[:, 0]] = pairs[:, 1]
-    lengths, size = 1 + rng.randint(LONGEST_SHIFT, size=len(y)), max(1, _CACHE_FLOATS // x[0].size)
+    lengths = 1 + rng.randint(LONGEST_SHIFT, size=len(y))
+    size = max(1, _CACHE_FLOATS // x[0].size)
     for steps in range(1, LONGEST_SHIFT + 1):
         group = np.flatnonzero(lengths == steps)
         for start in range(0, len(group), size):

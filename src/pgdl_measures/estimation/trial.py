@@ -60,7 +60,9 @@ def too_few(y: np.ndarray, examples: int = 0) -> str:
 
 
 def image_trial(x: np.ndarray, y: np.ndarray, rng: Rng, count: int, alignment: Alignment) -> Trial:
-    reference, half, classes = KernelRidge(x, y), _half(x[0].size, count), np.unique(y)
+    reference = KernelRidge(x, y)
+    half = _half(x[0].size, count)
+    classes = np.unique(y)
     first = Generation(*mixed_examples(x, y, rng, count, alignment))
     start = _start(first.inputs, half)
     second = Generation(*mixed_examples(start, first.labels[:half], rng, half, alignment))
@@ -79,8 +81,10 @@ def flat_trial(
     kind: Type[KernelRidge] = KernelRidge,
 ) -> Trial:
     """Make the trial for flat inputs. `as_numbers` gives what the reference model reads."""
-    x, width = as_numbers(parents), int(np.prod(parents.shape[1:]))
-    reference, rows = best_regression(x, y, kind), np.resize(np.arange(len(y)), count)
+    x = as_numbers(parents)
+    width = int(np.prod(parents.shape[1:]))
+    reference = best_regression(x, y, kind)
+    rows = np.resize(np.arange(len(y)), count)
     neighbours = reference.neighbours(max(NEIGHBOURS, int(NEAR_SHARE * len(y))))[rows]
     first = Crossing(rows[:, None]).further(neighbours, width, rng)
     second = first.further(neighbours[: _half(kind.row_floats(x), count)], width, rng)
@@ -96,7 +100,9 @@ def judged_by(
     as_numbers: Callable[[Any], Any],
 ) -> Trial:
     """`x` is the parents `as_numbers`. Synthetic examples take their parents in turn."""
-    inputs, count, classes = generations[0].inputs, len(generations[-1].labels), np.unique(y)
+    inputs = generations[0].inputs
+    count = len(generations[-1].labels)
+    classes = np.unique(y)
     start = Lazy((count,), lambda at: as_numbers(inputs[at.start : min(at.stop, count)]))
     rows = np.resize(np.arange(len(y)), count)
     accuracies = (
@@ -122,7 +128,8 @@ def by_class(predictions: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.
 
 def class_means(values: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     size = classes.max() + 1
-    sums, sizes = np.bincount(y, values, size), np.bincount(y, minlength=size)
+    sums = np.bincount(y, values, size)
+    sizes = np.bincount(y, minlength=size)
     return np.asarray(sums[classes] / np.maximum(sizes[classes], 1))
 
 

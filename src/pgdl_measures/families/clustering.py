@@ -181,7 +181,8 @@ def _over_groups(
 ) -> float:
     # With many classes, only a larger draw holds several examples of each.
     x, y = probe.sample(max(samples, PER_CLASS * probe.classes))
-    scores, used = [], 0
+    scores = []
+    used = 0
     for rows in _groups(y):
         features = probe.activations(x[rows], layer, pool=int(reduce == "pool"))
         features = features.reshape(len(rows), -1)

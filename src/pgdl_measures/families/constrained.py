@@ -50,7 +50,9 @@ def constrained_margin(
     data = probe.sample(PCA_SAMPLES).x
     basis, deviations = probe.share(("principal", directions), lambda: _principal(data, directions))
     x, y = probe.sample(samples)
-    start, low, high = x.reshape(len(x), -1), data.min(), data.max()
+    start = x.reshape(len(x), -1)
+    low = data.min()
+    high = data.max()
     farthest = (high - low) * np.sqrt(start.shape[1])
 
     def boundary(points: np.ndarray, y: np.ndarray) -> Tuple[np.ndarray, ...]:
@@ -73,13 +75,14 @@ def constrained_margin(
 
     points = start.copy()
     lead, left, way = boundary(points, y)
-    side, moving = np.sign(left), np.arange(len(y))
+    side = np.sign(left)
+    moving = np.arange(len(y))
     for _ in range(steps):
         trial = np.clip(points[moving] + STRIDE * left[moving, None] * way[moving], low, high)
-        found = boundary(trial, y[moving])
-        closer = np.abs(found[0]) < np.abs(lead[moving])
+        moved_to = boundary(trial, y[moving])
+        closer = np.abs(moved_to[0]) < np.abs(lead[moving])
         moving = moving[closer]
-        for kept, new in zip((points, lead, left, way), (trial, *found)):
+        for kept, new in zip((points, lead, left, way), (trial, *moved_to)):
             kept[moving] = new[closer]
         if not len(moving):
             break
@@ -93,7 +96,8 @@ def _principal(x: np.ndarray, count: int) -> Tuple[np.ndarray, np.ndarray]:
     rank = np.count_nonzero(squares > 1e-6 * squares[-1])
     if not rank:
         raise NotApplicable("the training inputs are all the same.")
-    squares, vectors = squares[::-1][:rank], vectors[:, ::-1]
+    squares = squares[::-1][:rank]
+    vectors = vectors[:, ::-1]
     if not count:  # the knee: where the curve lies farthest below the chord between its ends
         knee = 1 + np.argmax(np.linspace(squares[0], squares[-1], rank) - squares)
         count = int(np.clip(knee, FEWEST_DIRECTIONS, MOST_DIRECTIONS))

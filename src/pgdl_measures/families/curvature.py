@@ -48,10 +48,8 @@ def hessian_top(probe: Probe, *, tolerance: float = 0.05, samples: int = 500) ->
     start = product(probe.rng("hessian").randn(size).astype(np.float32))
     if not start.any():  # the loss has rounded to 0
         return 0.0
-    operator, count = (
-        LinearOperator((size, size), product, dtype=np.float32),
-        min(LANCZOS_VECTORS, size),
-    )
+    operator = LinearOperator((size, size), product, dtype=np.float32)
+    count = min(LANCZOS_VECTORS, size)
     try:
         (top,) = eigsh(
             operator,
@@ -189,15 +187,19 @@ def adaptive_sharpness(
     bounds = _learned(probe, [radius * np.abs(w) for w in weights])
 
     def rise(x: np.ndarray, y: np.ndarray) -> float:
-        best, stride = weights, 2.0
+        best = weights
+        stride = 2.0
         first, pull = _normalised_loss(probe.logits(x), y)
-        worst, slopes = first, probe.weight_gradients(x, pull, best)
+        worst = first
+        slopes = probe.weight_gradients(x, pull, best)
         for _ in range(steps):
             moves = zip(best, weights, bounds, slopes)
             point = [np.clip(b + stride * r * np.sign(s), w - r, w + r) for b, w, r, s in moves]
             loss, pull = _normalised_loss(probe.logits(x, point), y)
             if loss > worst:
-                best, worst, slopes = point, loss, probe.weight_gradients(x, pull, point)
+                best = point
+                worst = loss
+                slopes = probe.weight_gradients(x, pull, point)
             else:
                 stride /= 2
         return worst - first
@@ -270,15 +272,17 @@ def gradient_noise(probe: Probe, *, samples: int = 500) -> float:
 
 def _hessian(probe: Probe, samples: int) -> Tuple[Callable[[np.ndarray], np.ndarray], int]:
     """As a product with flat vectors over the learned weights, and their number."""
-    (x, y), weights, learned = probe.sample(samples), probe.weights(), probe.learned()
+    x, y = probe.sample(samples)
+    weights = probe.weights()
+    learned = probe.learned()
     sizes = [w.size * moves for w, moves in zip(weights, learned)]
 
     def product(flat: np.ndarray) -> np.ndarray:
         parts = zip(np.split(np.ravel(flat), np.cumsum(sizes)[:-1]), weights)
-        found = probe.hessian_product(
+        products = probe.hessian_product(
             x, y, [p.reshape(w.shape) if p.size else 0 * w for p, w in parts]
         )
-        return np.concatenate([each.ravel() for each, size in zip(found, sizes) if size])
+        return np.concatenate([part.ravel() for part, size in zip(products, sizes) if size])
 
     return product, sum(sizes)
 
@@ -298,7 +302,7 @@ def _normalised_loss(logits: np.ndarray, y: np.ndarray) -> Tuple[float, np.ndarr
 
 
 def _learned(probe: Probe, point: Point) -> Point:
-    return [each * moves for each, moves in zip(point, probe.learned())]
+    return [array * moves for array, moves in zip(point, probe.learned())]
 
 
 def _dot(first: Point, second: Point) -> float:

@@ -89,13 +89,14 @@ def _gap(probe: Probe, samples: int, is_recentred: bool) -> float:
     )
     if flaw:
         raise NotApplicable(flaw)
-    seen, fresh = probe.sample_logits(PARENTS), [probe.logits(x) for x, _ in trial.generations]
+    seen = probe.sample_logits(PARENTS)
+    fresh = [probe.logits(x) for x, _ in trial.generations]
     if is_recentred:
         for bias in _biases(trial, [seen, *fresh]):
             raise NotApplicable(f"{bias}, which would mislead it. Use estimated_gap.")
         centre = seen.mean(axis=0, dtype=float)  # a masked class's logits would overflow float32
-        fresh = [each - each.mean(axis=0, dtype=float) + centre for each in fresh]
-    predictions = [each.argmax(axis=1) for each in (seen, *fresh)]
+        fresh = [logits - logits.mean(axis=0, dtype=float) + centre for logits in fresh]
+    predictions = [logits.argmax(axis=1) for logits in (seen, *fresh)]
     return gap_from(accuracies_on(trial, predictions, probe.count()))
 
 
@@ -105,7 +106,7 @@ def _biases(trial: Trial, logits: Sequence[np.ndarray]) -> Iterator[str]:
     own, *others = (np.bincount(y, minlength=trial.labels.max() + 1) / len(y) for y in labels)
     if any(np.abs(shares - own).sum() / 2 > MOVED_SHARE for shares in others):
         yield "the synthetic examples hold the classes in other shares than the training set"
-    if any(np.isclose(np.abs(each), -np.log(TINY), rtol=1e-6).any() for each in logits):
+    if any(np.isclose(np.abs(scores), -np.log(TINY), rtol=1e-6).any() for scores in logits):
         yield "some probabilities round to 0 or 1"
 
 
@@ -122,7 +123,8 @@ def trial_of(probe: Probe, samples: int = SAMPLES) -> Trial:
         raise NotApplicable(TOKENIZED)
 
     def make() -> Trial:
-        (x, y), rng = probe.sample(PARENTS), probe.rng("estimated_gap")
+        x, y = probe.sample(PARENTS)
+        rng = probe.rng("estimated_gap")
         if x.ndim == 4:
             probe.require_continuous()
             return image_trial(x, y, rng, samples, alignment_for(probe))
@@ -152,7 +154,8 @@ def accuracies_on(
     """`predictions` are a model's for the trial's parents, and then for each generation."""
     classes, sizes = np.unique(trial.labels, return_counts=True)
     shares = np.full(len(classes), 1 / len(classes)) if balanced else sizes / sizes.sum()
-    first, last = trial.generations[0].labels, trial.generations[-1].labels
+    first = trial.generations[0].labels
+    last = trial.generations[-1].labels
     # The last generation is set against its own parents alone.
     further_drop = by_class(predictions[1][: len(last)], first[: len(last)], classes)
     further_drop -= by_class(predictions[-1], last, classes)
@@ -172,7 +175,8 @@ def accuracies_on(
     if trial.soft_labels:
         # A synthetic example's true class is unknown, so it counts for each by its soft label.
         probabilities = trial.soft_labels.probabilities
-        likeliest, own = classes[probabilities.argmax(axis=1)], predictions[1][: len(probabilities)]
+        likeliest = classes[probabilities.argmax(axis=1)]
+        own = predictions[1][: len(probabilities)]
         lost = probabilities * ((likeliest[:, None] == classes) * 1.0 - (own[:, None] == classes))
         given_away = lost.sum(axis=0) @ (
             shares / probabilities.sum(axis=0) if balanced else np.full(len(classes), 1 / len(own))

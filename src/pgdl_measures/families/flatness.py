@@ -58,7 +58,8 @@ def sharpness(probe: Probe, *, drop: float = 0.1, steps: int = 8, samples: int =
     first = gradients(0, weights)  # the same for every radius
 
     def worst(radius: float) -> Iterable[Point]:
-        point, stride = list(weights), radius * min(1, 2.5 / steps)
+        point = list(weights)
+        stride = radius * min(1, 2.5 / steps)
         for step in range(steps):
             for i, gradient in enumerate(gradients(step, point) if step else first):
                 if np.any(reach[i]):
@@ -102,7 +103,8 @@ def pac_bayes(
     >>> print(f"{table.iloc[0, 0]:.3g}")
     851
     """
-    (weights, reach), rng = probe.folded_weights(), probe.rng("pac_bayes")
+    weights, reach = probe.folded_weights()
+    rng = probe.rng("pac_bayes")
 
     def noise(weight: np.ndarray, size: Any) -> np.ndarray:
         draw = np.asarray(rng.standard_normal(weight.shape), weight.dtype)
@@ -147,7 +149,8 @@ def jacobian_norm(probe: Probe, *, samples: int = 500) -> float:
     """
     if not probe.has_own_logits:
         raise NotApplicable("the model makes its probabilities in a way that hides its logits.")
-    x, classes = probe.sample(samples).x, probe.classes
+    x = probe.sample(samples).x
+    classes = probe.classes
     if classes <= JACOBIAN_ROWS:
         directions = np.broadcast_to(np.eye(classes), (len(x), classes, classes))
     else:  # random signs give the same mean, at a cost that does not grow with the classes
@@ -179,7 +182,8 @@ def _largest_harmless(
                     return False
         return True
 
-    low, high = SMALLEST, LARGEST
+    low = SMALLEST
+    high = LARGEST
     for _ in range(BISECTIONS):
         middle = float(np.sqrt(low * high))
         low, high = (middle, high) if is_harmless(middle) else (low, middle)

@@ -40,7 +40,8 @@ def augment_consistency(probe: Probe, *, samples: int = 2000) -> float:
     >>> print(f"{table.iloc[0, 0]:.3g}")
     10.4
     """
-    x, rng = probe.sample(samples).x, probe.rng("consistency")
+    x = probe.sample(samples).x
+    rng = probe.rng("consistency")
     first, second = rng.uniform(0.6, 1.6, (2, len(x)))
     boxes = _boxes(rng, len(x), np.array(x.shape[1:3]))
     penalties: List[Tuple[float, Transform]] = [
@@ -70,7 +71,8 @@ def _cropped(x: np.ndarray) -> np.ndarray:
 def _boxes(rng: np.random.RandomState, count: int, size: np.ndarray) -> np.ndarray:
     """Rectangles to erase, of whole pixels and within the bounds that the authors set."""
     least, most = np.round(np.sqrt(size.prod() * np.array([0.02 * 0.3, 0.4 / 0.3])))
-    least, most = np.minimum(least, size - 1), np.minimum(most, size)
+    least = np.minimum(least, size - 1)
+    most = np.minimum(most, size)
     sides = least + np.floor(rng.rand(count, 2) * (most - least))
     corners = np.floor(rng.rand(count, 2) * (size - sides))
     return np.asarray(np.stack([corners, corners + sides], axis=-1) / size[:, None])
@@ -105,7 +107,8 @@ def neighbourhood_invariance(probe: Probe, *, neighbours: int = 10, samples: int
     >>> print(f"{table.iloc[0, 0]:.3g}")
     0.354
     """
-    x, rng = probe.sample(samples).x, probe.rng("neighbourhood")
+    x = probe.sample(samples).x
+    rng = probe.rng("neighbourhood")
 
     def neighbour() -> Transform:
         flips = rng.rand(len(x)) < 0.5
@@ -145,14 +148,16 @@ def label_variation(probe: Probe, *, graphs: int = 5, samples: int = 500) -> flo
     42.9
     """
     x, y = probe.sample(4 * samples)
-    rng, layer = probe.rng("label_variation"), -2 if len(probe.layers) > 1 else "input"
+    rng = probe.rng("label_variation")
+    layer = -2 if len(probe.layers) > 1 else "input"
     # Balanced: every class's first example, then every class's second, and so on.
     turns = np.array([np.count_nonzero(y[:i] == label) for i, label in enumerate(y)])
     chosen = np.argsort(turns, kind="stable")[:samples]
     one_hot = np.eye(probe.classes)
     variations = []
     for _ in range(graphs):
-        pairs, weights = np.stack([chosen, rng.permutation(chosen)], 1), rng.beta(2, 2, len(chosen))
+        pairs = np.stack([chosen, rng.permutation(chosen)], 1)
+        weights = rng.beta(2, 2, len(chosen))
         features = probe.activations(mixup_examples(probe, x, pairs, weights), layer)
         labels = interpolate(one_hot[y[pairs[:, 0]]], one_hot[y[pairs[:, 1]]], weights)
         variations.append(variation(features.reshape(len(pairs), -1), labels))

@@ -50,7 +50,8 @@ def relative_flatness(probe: Probe, *, samples: int = 2000) -> float:
     >>> print(f"{table.iloc[0, 0]:.3g}")
     12.2
     """
-    (h, is_linear), kernel = _features(probe, samples), _kernel(probe)
+    h, is_linear = _features(probe, samples)
+    kernel = _kernel(probe)
     if not is_linear:
         raise NotApplicable(_NOT_LINEAR)
     probabilities = special.softmax(np.float64(probe.sample_logits(samples)), axis=1)
@@ -90,7 +91,7 @@ def neural_collapse(probe: Probe, *, samples: int = 2000) -> float:
     labels, members = np.unique(probe.sample(samples).y, return_inverse=True)
     if len(labels) == len(h):
         raise NotApplicable("no class has two examples in the sample.")
-    means = np.stack([h[members == each].mean(axis=0) for each in range(len(labels))])
+    means = np.stack([h[members == label].mean(axis=0) for label in range(len(labels))])
     _, sizes, axes = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)
     kept = sizes > 1e-6 * sizes[0]
     if not kept.any():
@@ -112,7 +113,8 @@ def _features(probe: Probe, samples: int) -> Tuple[np.ndarray, bool]:
     Where it is applied at many positions, those are pooled in the way that reproduces the logits.
     """
     probe.require_logits()
-    x, kernel = probe.sample(samples).x, _kernel(probe)
+    x = probe.sample(samples).x
+    kernel = _kernel(probe)
     last = max((at for at, layer in enumerate(probe.layers) if layer.has_kernel), default=0)
 
     def before(start: int) -> np.ndarray:
@@ -124,7 +126,7 @@ def _features(probe: Probe, samples: int) -> Tuple[np.ndarray, bool]:
             return np.inf
         logits = probe.sample_logits(samples)[: len(h)]
         error, span = (
-            np.ptp(np.diff(each), axis=0).max() for each in (logits - h @ kernel, logits)
+            np.ptp(np.diff(scores), axis=0).max() for scores in (logits - h @ kernel, logits)
         )
         return float(error / (span + 1e-3 * np.abs(logits).max() + 1e-30))
 

@@ -93,7 +93,8 @@ def vc_dimension(probe: Probe) -> float:
     >>> print(f"{table.iloc[0, 0]:.3g}")
     5.62e+05
     """
-    depth, size = len(probe.kernels()), sum(kernel.array.size for kernel in probe.kernels())
+    depth = len(probe.kernels())
+    size = sum(kernel.array.size for kernel in probe.kernels())
     return float(depth + 2 * depth * size * np.log(22 * 1024 * depth))
 
 
@@ -208,7 +209,7 @@ def stable_rank(probe: Probe) -> float:
     71.9
     """
     spectra = [_spectrum(kernel) for kernel in probe.kernels(folded=False)]
-    return float(sum(each.sum() / each[-1] for each in spectra if each[-1] > 0))
+    return float(sum(spectrum.sum() / spectrum[-1] for spectrum in spectra if spectrum[-1] > 0))
 
 
 def _spectrum(kernel: Kernel) -> np.ndarray:
@@ -220,7 +221,8 @@ def _spectrum(kernel: Kernel) -> np.ndarray:
 
 def power_law_exponent(ascending: np.ndarray) -> Optional[float]:
     """The maximum-likelihood exponent of the tail with the least Kolmogorov-Smirnov distance."""
-    fits, logs = [], np.log(ascending)
+    fits = []
+    logs = np.log(ascending)
     for start in range(len(logs) - LEAST_TAIL + 1):
         tail = logs[start:] - logs[start]
         if tail[-1] > 1e-6:
@@ -233,7 +235,8 @@ def power_law_exponent(ascending: np.ndarray) -> Optional[float]:
 def _over_margin(probe: Probe, squares: Iterable[float], samples: int) -> float:
     probe.require_logits()
     margins = output_margins(probe.sample_logits(samples), probe.sample(samples).y)
-    gamma, norms = np.percentile(margins, 10), np.array(list(squares))
+    gamma = np.percentile(margins, 10)
+    norms = np.array(list(squares))
     if gamma == 0 or not norms.all():
         raise NotApplicable("a kernel or the margin is zero: the network is dead.")
     return float(np.log(norms).sum() - 2 * np.log(abs(gamma)))

@@ -93,7 +93,8 @@ def _deficit(probe: Probe, partner: str, layer: LayerChoice, samples: int) -> np
     """D(t): the integral of the error rate up to each strength."""
 
     def errors() -> np.ndarray:
-        (x, y), rng = probe.sample(samples), probe.rng("response")
+        x, y = probe.sample(samples)
+        rng = probe.rng("response")
         pairs = (
             same_class_pairs(y, rng, len(y)) if partner == "intra" else other_class_pairs(y, rng)
         )

@@ -42,7 +42,8 @@ def rendered(plot: Callable[..., None], data: Any, size: tuple[float, float]) ->
     """As SVG, PDF and PNG, on a page that grows to hold every label."""
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a browser draws them with its own fonts
-        figure, (width, height) = Figure(figsize=size), size
+        figure = Figure(figsize=size)
+        width, height = size
         # Fixed margins, because a layout pass would take longer than the drawing.
         box = 0.68 / width, 0.45 / height, 1 - 0.8 / width, 1 - 0.8 / height
         plot(figure.add_axes(box), *data)
@@ -56,7 +57,8 @@ def rendered(plot: Callable[..., None], data: Any, size: tuple[float, float]) ->
 
 
 def leaderboard(ax: Axes, rows: pd.DataFrame, chance: float, chance_of_best: float) -> None:
-    places, marks = np.arange(len(rows)), np.where(rows.note == WRONG_WAY, " (reversed)", "")
+    places = np.arange(len(rows))
+    marks = np.where(rows.note == WRONG_WAY, " (reversed)", "")
     names = [name + mark for name, mark in zip(rows.measure, marks, strict=True)]
     key = "kendall" if np.isnan(chance) else "cmi"
     ax.hlines(places, rows[f"{key}_low"], rows[f"{key}_high"], color="#7fb2d4", zorder=1)
@@ -70,7 +72,8 @@ def leaderboard(ax: Axes, rows: pd.DataFrame, chance: float, chance_of_best: flo
     _legend(ax)
     ax.set(yticks=places, yticklabels=names, ylim=(len(rows) - 0.5, -0.5))
     ax.set_xlabel("Kendall's tau" if np.isnan(chance) else "score")
-    box, left = ax.get_position(), min(0.05 + 0.013 * max(map(len, names)), 0.5)
+    box = ax.get_position()
+    left = min(0.05 + 0.013 * max(map(len, names)), 0.5)
     ax.set_position((left, box.y0, box.x1 - left, box.height))
 
 
@@ -97,7 +100,9 @@ def against_cost(ax: Axes, rows: pd.DataFrame, chance: float, names_all: bool) -
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.set(xlabel="seconds for one model", ylabel="score")
     _legend(ax)
-    named, best, step = [], -np.inf, 0.06 * rows.cmi_high.max()
+    named = []
+    best = -np.inf
+    step = 0.06 * rows.cmi_high.max()
     for seconds, score, name in sorted(zip(cost, rows.cmi, rows.measure, strict=True)):
         if names_all or score > max(best + step, chance):
             named.append((best := score, seconds, name))
@@ -124,7 +129,9 @@ def against_published(ax: Axes, rows: pd.DataFrame, correlation: float) -> None:
 
 def _name_beside(ax: Axes, points: list[tuple[float, float, str]]) -> None:
     """In a column at the right, each name as near its point's height as the others allow."""
-    box, (low, high), line = ax.get_position(), ax.get_ylim(), 0.055
+    box = ax.get_position()
+    low, high = ax.get_ylim()
+    line = 0.055
     room = min(0.04 + 0.0105 * max((len(name) for _, _, name in points), default=0), 0.4)
     ax.set_position((box.x0, box.y0, box.width - room, box.height))
     height = -line
@@ -186,7 +193,8 @@ def _legend(ax: Axes, names: list[str] | None = None) -> None:
     # Set afterwards, since matplotlib hides a label that starts with an underscore.
     for text, name in zip(legend.get_texts(), names or labels, strict=True):
         text.set_text(name)
-    box, more_rows = ax.get_position(), (len(labels) - 1) // columns
+    box = ax.get_position()
+    more_rows = (len(labels) - 1) // columns
     ax.set_position((box.x0, box.y0, box.width, box.height - 0.068 * more_rows))
 
 

@@ -18,7 +18,9 @@ _BACKWARDS, _MISLEADS = r"^{\dagger}", r"$^{\ddagger}$"
 
 def table_of(comparison: Comparison) -> str:
     """A task with no grid shows Kendall's tau. The best of each column is bold."""
-    columns, taus, scores = {}, [], []
+    columns = {}
+    taus = []
+    scores = []
     for study in comparison.studies:
         rows = comparison.summary[comparison.summary.task == study.task].set_index("measure")
         key, form = ("cmi", ".1f") if study.grid else ("kendall", ".2f")
@@ -38,7 +40,9 @@ def table_of(comparison: Comparison) -> str:
         taus.append(rows.kendall)
         scores.append(rows.cmi)
     if len(scores) > 1 and all(study.grid for study in comparison.studies):
-        means, tau = (pd.concat(each, axis=1).mean(axis=1, skipna=False) for each in (scores, taus))
+        means, tau = (
+            pd.concat(by_task, axis=1).mean(axis=1, skipna=False) for by_task in (scores, taus)
+        )
         whole = (b.chance for b in comparison.boards if len(b.tasks) == len(comparison.studies))
         cells = _cells(means, means * np.nan, tau < 0, ".1f")
         columns[r"\textit{mean}"] = cells, _cell(next(whole, np.nan), ".1f")

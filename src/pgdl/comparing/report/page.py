@@ -31,9 +31,11 @@ def write_report(
     pages.filters["number"] = lambda value, form=".1f": (
         "" if np.isnan(value) else format(value, form)
     )
-    boards, cost = comparison.boards, ""
+    boards = comparison.boards
+    cost = ""
     for board in boards:  # the page draws these itself, so only their files are wanted
-        size, title = (5.5, 1 + 0.19 * len(board.rows)), f"leaderboard {' '.join(board.tasks)}"
+        size = (5.5, 1 + 0.19 * len(board.rows))
+        title = f"leaderboard {' '.join(board.tasks)}"
         probabilities = board.chance, board.chance_of_best
         gallery.draw(title, "leaderboard", board.rows, *probabilities, size=size)
     if boards and boards[0].rows[["seconds", "cmi"]].notna().all(axis=None):
@@ -100,7 +102,8 @@ def _within(within: Comparison | None, order: list[str]) -> dict[str, Any] | Non
 
 
 def _measure(study: Study, row: Any, comparison: Comparison, draw: Any) -> dict[str, Any]:
-    seeds, codes = study.values[row.measure], study.codes
+    seeds = study.values[row.measure]
+    codes = study.codes
     taus = taus_by_hparam(seeds[0], study.gaps, codes)
     coarsest = min(codes, key=lambda name: (not codes[name].any(), codes[name].max()))
     reversal = comparison.reversals.get((study.task, row.measure))

@@ -66,7 +66,7 @@ def read_model_list(path: Path, asked: Asked) -> ModelList:
     cells = table.text.frame()[0] if table.separator else table.cells
     rows = cells.drop(columns=column).to_dict("records")
     settings = ({name: _plain(cell) for name, cell in row.items()} for row in rows)
-    runs = map(Run, (each.absolute() for each in listed_models(path, names)), settings)
+    runs = map(Run, (file.absolute() for file in listed_models(path, names)), settings)
     named = dict(zip(names, runs, strict=True))
     return ModelList(table, named, by, loss, notes, bool(trial.grid), bool(asked.hparams))
 
@@ -128,7 +128,9 @@ def _measure(
         jobs.append(subject.model_job(CHECK, check, "for measures"))
         jobs.append(subject.model_job(FIT, _training_accuracy))
         jobs.append(subject.predictions_job())
-    jobs += [job for each in subjects for job in measure_jobs(each, texts, plugins, plan.seeds[0])]
+    jobs += [
+        job for of_seed in subjects for job in measure_jobs(of_seed, texts, plugins, plan.seeds[0])
+    ]
     return ModelResults(jobs, inputs, execution)
 
 
@@ -152,7 +154,9 @@ def _refuse_results(table: Runs, measured: list[np.ndarray]) -> None:
     """Refuse to take a column for a setting if it follows an accuracy, as a logged result does."""
     for column, values in table.numeric.filter(table.hparams).items():
         is_continuous = values.nunique() > max(FEWEST_RUNS, len(values) / 2)
-        if is_continuous and any(abs(tau(values.to_numpy(), each)) > 0.6 for each in measured):
+        if is_continuous and any(
+            abs(tau(values.to_numpy(), accuracies)) > 0.6 for accuracies in measured
+        ):
             raise PgdlError(
                 f"{table.path}: {column!r} follows the models' accuracy, so it may be a result and "
                 "not a setting. Name the settings with --hparams. The measured values are cached."

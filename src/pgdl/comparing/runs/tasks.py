@@ -105,7 +105,9 @@ def _study_of_reference(task: Task, by: str | None) -> Study:
 
 def _add_portraits(study: Study, measured: MeasuredTask, seed: int, execution: Execution) -> None:
     portraits = measured.results.pop((seed, PORTRAIT), {})
-    if failed := [f"{model}: {each.error}" for model, each in portraits.items() if each.error]:
+    if failed := [
+        f"{model}: {result.error}" for model, result in portraits.items() if result.error
+    ]:
         text = f"{study.task}: the report has no pictures of models. {failed[0]}"
         execution.progress.say("warning", [text])
     elif len(portraits) == len(study.extremes()):

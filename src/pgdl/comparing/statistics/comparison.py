@@ -65,8 +65,8 @@ class Comparison:
     def table(self) -> pd.DataFrame:
         """What summary.csv holds: the tasks' rows, and then those of any groups."""
         parts = [
-            each.summary.assign(task=task, group=each.summary.task)
-            for task, each in self.within.items()
+            groups.summary.assign(task=task, group=groups.summary.task)
+            for task, groups in self.within.items()
         ]
         table = pd.concat([self.summary, *parts], ignore_index=True)
         is_repeated = any(len(seeds) > 1 for seeds in self._seeds.values())
@@ -114,7 +114,7 @@ class Comparison:
                 }
                 | study.accuracies
                 | {n: c for n, c in study.controls.items() if n not in (*fixed, *study.hparams)}
-                | {measures[n]: each[0] for n, each in study.values.items() if n in measures},
+                | {measures[n]: seeds[0] for n, seeds in study.values.items() if n in measures},
                 dtype=object,  # or the blanks of other tasks would turn 16 into 16.0
             )
             for study in self.studies
@@ -130,7 +130,8 @@ class Comparison:
 
     def _rows(self, study: Study, at: int) -> list[dict[str, Any]]:
         self._simulate(study, at)
-        controls, reversals = Controls(study.hparams | study.controls, study.gaps), Reversals(study)
+        controls = Controls(study.hparams | study.controls, study.gaps)
+        reversals = Reversals(study)
         shared = {"task": study.task, "chance": self._chance([study.task])}
         shared["chance_of_best"] = self._chance_of_best([study.task])
         rows = []
@@ -153,14 +154,14 @@ class Comparison:
         for name, values in study.values.items():
             if name not in study.reasons:
                 # The draws take turns among the seeds, so the interval holds their noise too.
-                draws = np.array([retrainings.scores(each) for each in values])
+                draws = np.array([retrainings.scores(of_seed) for of_seed in values])
                 turns = np.arange(draws.shape[1])
                 self._draws[study.task, name] = 100 * draws[turns % len(draws), turns]
             self.advance()
 
     def _row(self, study: Study, name: str, controls: Controls, choice: str) -> dict[str, Any]:
         own = None if name in study.controls else controls  # which leave nothing of themselves
-        seeds = pd.DataFrame([_criteria(study, each, own) for each in study.values[name]])
+        seeds = pd.DataFrame([_criteria(study, of_seed, own) for of_seed in study.values[name]])
         self._seeds[study.task, name] = seeds
         spans = self._spans([study.task], name)
         tau = seeds.kendall.mean()
@@ -189,7 +190,8 @@ class Comparison:
             each = pd.concat([self._seeds[task, name] for task in tasks]).groupby(level=0)
             seeds = each.mean().where(each.count() == len(tasks))
             seeds["kendall"] = each.kendall.mean()
-            own, tau = scored.get_group(name), seeds.kendall.mean()
+            own = scored.get_group(name)
+            tau = seeds.kendall.mean()
             # The tasks' errors are independent, so they add as squares.
             low, high = (np.linalg.norm(own[f"kendall_{s}"] - own.kendall) for s in ("low", "high"))
             is_misled = any((task, name) in self.reversals for task in tasks)
@@ -220,7 +222,7 @@ class Comparison:
     def _chance(self, tasks: Sequence[str], tried: int = 1) -> float:
         noise = [self._noise.get(task, np.full(1, np.nan)) for task in tasks]
         # Each task's noise comes from one seed, and has to be made independent.
-        noise = [np.random.RandomState(i).permutation(each) for i, each in enumerate(noise)]
+        noise = [np.random.RandomState(i).permutation(of_task) for i, of_task in enumerate(noise)]
         return best_of(_mean(noise), tried)
 
     def _chance_of_best(self, tasks: Sequence[str]) -> float:
@@ -258,6 +260,6 @@ def _criteria(study: Study, values: np.ndarray, controls: Controls | None) -> di
 
 def _mean(draws: Sequence[np.ndarray | None]) -> np.ndarray:
     """Over tasks. If one has no draws, a single NaN."""
-    present = [np.full(1, np.nan) if each is None else each for each in draws]
+    present = [np.full(1, np.nan) if of_task is None else of_task for of_task in draws]
     count = min(map(len, present))
-    return np.asarray(np.mean([each[:count] for each in present], axis=0))
+    return np.asarray(np.mean([of_task[:count] for of_task in present], axis=0))

@@ -20,7 +20,8 @@ WIDENING = 1.2
 
 class Retrainings:
     def __init__(self, grid: Grid, seed: int = 0, draws: int = DRAWS) -> None:
-        self._grid, size = grid, len(grid.gaps)
+        self._grid = grid
+        size = len(grid.gaps)
         self._basis = _explained_space(list(grid.codes.values()))
         leverage = np.square(self._basis).sum(axis=1)
         self._unshrink = 1 / np.sqrt(np.maximum(1 - leverage, 1e-6))

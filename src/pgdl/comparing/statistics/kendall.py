@@ -17,7 +17,8 @@ def tau(values: np.ndarray, gaps: np.ndarray) -> float:
 
 def tau_interval(values: np.ndarray, gaps: np.ndarray) -> tuple[float, float]:
     """For all the runs that the search could have drawn, by a jackknife of Fisher's z."""
-    size, (x, y) = len(gaps), (rankdata(each, "min").astype(np.int16) for each in (values, gaps))
+    size = len(gaps)
+    x, y = (rankdata(array, "min").astype(np.int16) for array in (values, gaps))
     # For each run: the others that agree less those that do not, and those untied in x and in y.
     agreeing = [
         (np.sign(x[at : at + _ROWS, None] - x) * np.sign(y[at : at + _ROWS, None] - y)).sum(axis=1)
@@ -31,13 +32,14 @@ def tau_interval(values: np.ndarray, gaps: np.ndarray) -> tuple[float, float]:
     (z,), others = (np.arctanh(s / (np.sqrt(a * b) + 1)) for s, a, b in (whole, whole - own))
     error = np.sqrt((size - 1) * others.var()) if np.ptp(others) else np.sqrt(0.437 / (size - 4))
     low, high = np.tanh(z + special.ndtri([(1 - LEVEL) / 2, (1 + LEVEL) / 2]) * error)
-    found = tau(values, gaps)
-    return min(float(low), found), max(float(high), found)
+    observed = tau(values, gaps)
+    return min(float(low), observed), max(float(high), observed)
 
 
 def spread_by_chance(gaps: np.ndarray) -> float:
     """The standard deviation of a random measure's tau."""
-    size, ties = len(gaps), np.unique(gaps, return_counts=True)[1].astype(float)
+    size = len(gaps)
+    ties = np.unique(gaps, return_counts=True)[1].astype(float)
     pairs, tied = size * (size - 1) / 2, ties * (ties - 1) / 2
     variance = (pairs * (2 * size + 5) - tied @ (2 * ties + 5)) / 9
     return float(np.sqrt(variance / pairs / (pairs - tied.sum()))) if len(ties) > 1 else np.nan

@@ -37,7 +37,8 @@ def worst_change(values: np.ndarray, gaps: np.ndarray, codes: Codes) -> Change |
         is_wrong = (1 - np.sign(values[u] - values[v]) * np.sign(gaps[u] - gaps[v])) / 2
         changes = codes[name][u] * len(gaps) + codes[name][v]
         _, first, members = np.unique(changes, return_index=True, return_inverse=True)
-        wrong, pairs = np.bincount(members, is_wrong), np.bincount(members)
+        wrong = np.bincount(members, is_wrong)
+        pairs = np.bincount(members)
         for at in np.lexsort([-pairs, -wrong / pairs])[:1]:
             worst.append(Change(name, (u[first[at]], v[first[at]]), wrong[at], pairs[at]))
     return max(worst, key=lambda change: (change.wrong / change.pairs, change.pairs), default=None)

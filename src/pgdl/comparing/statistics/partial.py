@@ -23,15 +23,15 @@ _DEGREE, _ROOM, _ROUNDS, _DRAWS = 7, 200, 12, 4000
 
 class Controls:
     def __init__(self, settings: Mapping[str, Sequence[Any]], gaps: np.ndarray) -> None:
-        effects = [_effects(list(map(level_of, each))) for each in settings.values()]
+        effects = [_effects(list(map(level_of, cells))) for cells in settings.values()]
         bends = (np.hstack([b / k for k, b in enumerate(e[1:], 1)]) for e in effects if e[1:])
-        blocks = [block for block in (*(each[0] for each in effects), *bends) if block.size]
+        blocks = [block for block in (*(effect[0] for effect in effects), *bends) if block.size]
         for degree in (2, 3, 4):
             room = max(0, _ROOM - sum(block.shape[1] for block in blocks))
-            found = list(itertools.islice(_products(effects, degree), room + 1))
-            if not 0 < len(found) <= room:
+            products = list(itertools.islice(_products(effects, degree), room + 1))
+            if not 0 < len(products) <= room:
                 break
-            blocks.append(np.transpose(found))
+            blocks.append(np.transpose(products))
         self._blocks = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
         self._gap = None
         if len(gaps) >= FEWEST_RUNS and 0 < len(self._blocks) <= MOST_FEATURES:
@@ -43,7 +43,8 @@ class Controls:
         """And the size that it passes one time in twenty if the measure adds nothing."""
         if self._gap is None or not np.ptp(values):
             return np.nan, np.nan
-        gap, own = self._gap, self._fit(values)
+        gap = self._gap
+        own = self._fit(values)
         # What the regression misses of the settings' effect is in both errors. At worst that
         # effect is the same in both, and then its part in their agreement is known.
         missed = own.errors_of(gap.fitted) * own.fitted.std() / max(gap.fitted.std(), 1e-9)
@@ -59,8 +60,10 @@ class Controls:
 
     def _fit(self, values: np.ndarray) -> "_Fit":
         """Only the values' order counts. Their scale is fitted, as that on which effects add up."""
-        y, sizes = normal_scores(values), np.bincount(self._blocks)
-        shares, penalties = (rankdata(values) - 0.5) / len(y), np.ones(len(sizes))
+        y = normal_scores(values)
+        sizes = np.bincount(self._blocks)
+        shares = (rankdata(values) - 0.5) / len(y)
+        penalties = np.ones(len(sizes))
         draws = np.random.RandomState(0).randn(max(1, _DRAWS // len(y)), len(y))
         for _ in range(_ROUNDS):
             y = (y - y.mean()) / y.std()
@@ -80,9 +83,11 @@ class Controls:
 
 class _Fit:
     def __init__(self, x: np.ndarray, solved: np.ndarray, y: np.ndarray) -> None:
-        self._x, self._solved = x, solved
+        self._x = x
+        self._solved = solved
         self.leverage = (x * solved).sum(axis=1) + 1 / len(y)
-        self.fitted, self.errors = solved @ (x.T @ y), self.errors_of(y)
+        self.fitted = solved @ (x.T @ y)
+        self.errors = self.errors_of(y)
         self.predicted = y - self.errors
 
     def errors_of(self, y: np.ndarray) -> np.ndarray:
@@ -105,7 +110,7 @@ def _effects(levels: list[Any]) -> list[np.ndarray]:
     if curves.size:
         curves[is_number] = legvander(_evenly(numbers), curves.shape[1])[:, 1:]
     plain = np.hstack([names[:, None] == kinds, curves[:, :1]])
-    return [each - each.mean(axis=0) for each in (plain, *curves.T[1:, :, None])]
+    return [curve - curve.mean(axis=0) for curve in (plain, *curves.T[1:, :, None])]
 
 
 def _evenly(numbers: np.ndarray) -> np.ndarray:
@@ -121,4 +126,4 @@ def _products(effects: list[list[np.ndarray]], degree: int) -> Iterator[np.ndarr
         powers = Counter(chosen)
         if len(powers) > 1 and all(power <= len(effects[at]) for at, power in powers.items()):
             factors = (effects[at][power - 1].T for at, power in powers.items())
-            yield from (np.prod(each, axis=0) for each in itertools.product(*factors))
+            yield from (np.prod(combination, axis=0) for combination in itertools.product(*factors))

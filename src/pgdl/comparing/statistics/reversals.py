@@ -20,7 +20,8 @@ class Reversals:
     """Looks at the groups of every column that has a few, whether or not they were asked for."""
 
     def __init__(self, study: Study) -> None:
-        self._study, self._partings = study, {}
+        self._study = study
+        self._partings = {}
         for column in dict.fromkeys(filter(None, [study.by, *study.hparams, *study.kinds])):
             groups = {n: rows for n, rows in study.groups(column).items() if len(rows) >= FEWEST}
             if len(groups) > 1 and (len(groups) <= FEW_GROUPS or column == study.by):
@@ -38,7 +39,8 @@ class Reversals:
             is_sure = np.average(against, weights=weights) > chance_of_best(weights.sum() ** -0.5)
             if is_sure or (column == self._study.by and (against > 0).all()):
                 within = [
-                    f"{each:+.2f} for {name}" for name, each in zip(groups, taus, strict=True)
+                    f"{group_tau:+.2f} for {name}"
+                    for name, group_tau in zip(groups, taus, strict=True)
                 ]
                 return Reversal(
                     column,

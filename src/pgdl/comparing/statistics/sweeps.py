@@ -17,8 +17,9 @@ def choose_on_the_others(studies: Sequence[Study], sweep: str, names: Sequence[s
     def score(study: Study, name: str) -> float:
         if name in study.reasons:
             return np.nan
-        seeds, grid = study.values[name], study.grid if has_grids else None
-        scores = [grid.score(each) if grid else tau(each, study.gaps) for each in seeds]
+        seeds = study.values[name]
+        grid = study.grid if has_grids else None
+        scores = [grid.score(of_seed) if grid else tau(of_seed, study.gaps) for of_seed in seeds]
         return float(np.nan_to_num(scores).mean())
 
     scores = np.array([[score(study, name) for name in names] for study in studies])

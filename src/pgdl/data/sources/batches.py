@@ -53,7 +53,8 @@ def inputs_in(inputs: Any) -> Any:
 
 
 def ending(batches: Iterable[Any], is_counted: bool, advice: str) -> Iterator[tuple[Any, Any]]:
-    count, deadline = 0, time.monotonic() + MAX_UNCOUNTED_SECONDS
+    count = 0
+    deadline = time.monotonic() + MAX_UNCOUNTED_SECONDS
     for x, y in batches:
         count += len(y)
         if not is_counted and (count > MAX_UNCOUNTED_EXAMPLES or time.monotonic() > deadline):
@@ -65,7 +66,8 @@ def ending(batches: Iterable[Any], is_counted: bool, advice: str) -> Iterator[tu
 
 def examples_of_stream(source: Callable[[], Generator[tuple[Any, Any], None, None]]) -> Examples:
     """A stream of a modest size is read once and held, since it may not bear a second reading."""
-    held, room = [], HELD_BYTES
+    held = []
+    room = HELD_BYTES
     with contextlib.closing(source()) as batches:
         for x, y in batches:
             if isinstance(x, Mapping):
@@ -93,16 +95,15 @@ class _Piped(Examples):
     ) -> None:
         """`start` and `again` are how two passes began. If it `is_held`, `start` is the whole."""
         super().__init__(start[0][0].shape[1:])
-        self._source, self._is_held = (lambda: start) if is_held else source, is_held
+        self._source = (lambda: start) if is_held else source
+        self._is_held = is_held
         self._reshuffles = not all(map(np.array_equal, (x for x, _ in start), again))
         self._expected = {hash(x.tobytes()) for batch in again for x in batch}
 
     def draw(self, size: int, seed: int) -> Arrays:
-        positions, by_content, unmet = (
-            np.random.RandomState(seed),
-            content_key(seed),
-            {*self._expected},
-        )
+        positions = np.random.RandomState(seed)
+        by_content = content_key(seed)
+        unmet = {*self._expected}
 
         def key(x: np.ndarray, y: Any) -> Any:
             unmet.discard(hash(x.tobytes()))

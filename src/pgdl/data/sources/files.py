@@ -47,7 +47,8 @@ def read_csv(
             raise faults[label]  # a typing mistake among numbers would become a class
         labels = labels_of(frame[label], f"{path}, column {label!r}")
     data = Frame(frame.drop(columns=own), labels, str(path))
-    data.faults, data.is_from_file = {c: faults[c] for c in faults if c not in own}, True
+    data.faults = {c: faults[c] for c in faults if c not in own}
+    data.is_from_file = True
     data.source = pd.DataFrame(cells.columns, frame.index, dtype=object).drop(columns=own)
     return data
 
@@ -67,8 +68,8 @@ def read_arrays(path: Path, split: str | None) -> tuple[Any, Any]:
         raise PgdlError(f"{path}: no such file or folder.")
     try:
         with path.open("rb") as file:
-            found = np.load(file)
-            arrays = {"x": found} if isinstance(found, np.ndarray) else found
+            archive = np.load(file)
+            arrays = {"x": archive} if isinstance(archive, np.ndarray) else archive
             keys = {key.lower(): key for key in arrays}
             if not split and (len(keys) == 1 or "x" in keys):
                 return arrays[keys.get("x") or next(iter(arrays))], None

@@ -74,7 +74,7 @@ def examples_from_loader(data: Any) -> Examples:
 
     def fetch(rows: np.ndarray, seed: int = 0) -> Arrays:
         with seeded(seed):
-            x, y = zip(*(checked_arrays(*each, "data") for each in chunks(rows)), strict=True)
+            x, y = zip(*(checked_arrays(*chunk, "data") for chunk in chunks(rows)), strict=True)
         if len({part.shape[1:] for part in x}) > 1:
             raise PgdlError(f"data: its batches differ in shape. {ONE_SHAPE}")
         return np.concatenate(x), np.concatenate(y)
@@ -162,10 +162,10 @@ def _collated(items: list[Any]) -> tuple[Any, Any]:
     inputs, labels = zip(*map(split, items), strict=True)
     y = np.stack([as_numpy(label) for label in labels])
     if isinstance(inputs[0], Mapping):
-        return {key: [each[key] for each in inputs] for key in inputs[0]}, y
+        return {key: [example[key] for example in inputs] for key in inputs[0]}, y
     if hasattr(inputs[0], "getbands"):
         raise PgdlError("data: yields PIL images. Give it the transforms that make them tensors.")
-    arrays = [as_numpy(each) for each in inputs]
+    arrays = [as_numpy(example) for example in inputs]
     if len({array.shape for array in arrays}) > 1:
         raise PgdlError(f"data: its inputs differ in shape. {ONE_SHAPE}")
     return np.stack(arrays), y

@@ -36,7 +36,8 @@ class PretrainedTexts(Model):
 
     def scores(self, batch: Any) -> np.ndarray:
         """Texts of one length go together, so that the model is called with no padding at all."""
-        encoded, device = self._encoded(batch), self.model.device
+        encoded = self._encoded(batch)
+        device = self.model.device
         lengths = np.array(list(map(len, encoded["input_ids"])))
         scores = np.zeros((len(batch), self._class_count()))
         with borrowed(self.model, device):
@@ -97,8 +98,8 @@ class PretrainedImages(Model):
 
         def decode(images: Any, rows: np.ndarray) -> np.ndarray:
             pixels = map(Image.fromarray, images.pictures(rows))
-            made = (processor(each, return_tensors="pt")["pixel_values"][0] for each in pixels)
-            return np.stack([each.numpy() for each in made])
+            made = (processor(image, return_tensors="pt")["pixel_values"][0] for image in pixels)
+            return np.stack([image.numpy() for image in made])
 
         return decode
 

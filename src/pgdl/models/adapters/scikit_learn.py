@@ -83,7 +83,8 @@ class ScikitModel(Model):
                 "the measures do not apply to a model that takes categories, blanks or texts as "
                 "they are. `estimate` does."
             )
-        last, inputs = self.estimator[-1], self.prepare(self.data.inputs)
+        last = self.estimator[-1]
+        inputs = self.prepare(self.data.inputs)
         inputs = self.estimator[:-1].transform(inputs) if len(self.estimator) > 1 else inputs
         method = last if self.model is self.estimator else getattr(last, self._method)
         data = in_memory(inputs, self.data.labels)
@@ -101,15 +102,15 @@ class ScikitModel(Model):
     def _scores(self, method: str, inputs: Any) -> np.ndarray:
         """A column for each class. Those of `predict` are 1 for its prediction, and else -1."""
         with failure_named(f"its {method}", self.data):
-            found = np.asarray(getattr(self.estimator, method)(inputs))
+            scores = np.asarray(getattr(self.estimator, method)(inputs))
         if method == "predict":
-            return np.where(found.reshape(-1, 1) == np.asarray(self.class_names), 1.0, -1.0)
-        found = np.column_stack([0 * found, found]) if found.ndim == 1 else found
-        if found.shape[1] != len(self.class_names):
+            return np.where(scores.reshape(-1, 1) == np.asarray(self.class_names), 1.0, -1.0)
+        scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
+        if scores.shape[1] != len(self.class_names):
             raise PgdlError(
-                f"its {method} has {found.shape[1]} columns, and not one for each class."
+                f"its {method} has {scores.shape[1]} columns, and not one for each class."
             )
-        return found
+        return scores
 
     def _function(self, method: str) -> Callable[[np.ndarray], np.ndarray]:
         """From a probe's arrays to scores, through the form that the estimator was fitted on."""

@@ -75,8 +75,8 @@ class _Builder:
             return operation(kind, config) or self._layer(kind, config)
         config = config if isinstance(config, dict) else {"layers": config}  # before Keras 2.2
         layers = {
-            each.get("name") or each["config"]["name"]: self.build(each)
-            for each in config["layers"]
+            definition.get("name") or definition["config"]["name"]: self.build(definition)
+            for definition in config["layers"]
         }
         model = (_sequence if kind == "Sequential" else _graph)(config, layers)
         self.children[id(model)] = layers
@@ -98,7 +98,8 @@ class _Builder:
                 f"layer {config.get('name')!r} is a {kind}, whose code is not Keras's own"
             )
         assert base
-        known, arguments = inspect.signature(base).parameters, {}
+        known = inspect.signature(base).parameters
+        arguments = {}
         for key, value in config.items():
             key = _RENAMED[key] if _RENAMED.get(key) in known else key
             is_unused = key in _UNUSED or (key in _UNUSED_AT and _UNUSED_AT[key] == value)
@@ -143,7 +144,11 @@ def _sequence(config: dict[str, Any], layers: dict[str, Any]) -> Any:
 
 def _graph(config: dict[str, Any], layers: dict[str, Any]) -> Any:
     """Call each layer on its inputs, as soon as those exist."""
-    calls = [(each["name"], node) for each in config["layers"] for node in each["inbound_nodes"]]
+    calls = [
+        (definition["name"], node)
+        for definition in config["layers"]
+        for node in definition["inbound_nodes"]
+    ]
     results = {
         name: [[layer.output]]
         for name, layer in layers.items()
@@ -170,17 +175,19 @@ def _graph(config: dict[str, Any], layers: dict[str, Any]) -> Any:
             (name, node)
             for name, node in calls
             if all(
-                n - first[each] < len(results.get(each, ()))
-                for each, n in _references(node, layers)
+                n - first[source] < len(results.get(source, ()))
+                for source, n in _references(node, layers)
             )
             and node is next(earlier for other, earlier in calls if other == name)
         )
         calls.remove((name, node))
         if isinstance(node, dict):  # as Keras 3 writes it
-            arguments, options = resolved(node["args"]), node["kwargs"]
+            arguments = resolved(node["args"])
+            options = node["kwargs"]
         else:
             entries = [node] if isinstance(node[0], str) else node
-            arguments, options = [single(resolved(entries))], (entries[0][3:] or [{}])[0]
+            arguments = [single(resolved(entries))]
+            options = (entries[0][3:] or [{}])[0]
         output = layers[name](*arguments, **resolved(options))
         results.setdefault(name, []).append(keras.tree.flatten(output))
     inputs, outputs = (single(resolved(config[key])) for key in ("input_layers", "output_layers"))

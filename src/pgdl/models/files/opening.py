@@ -60,7 +60,8 @@ def named(models: Any) -> Mapping[Any, Any]:
     models = list(models)
     short = [_names(model)[0] for model in models]
     names = [n if short.count(n) == 1 else _names(m)[1] for n, m in zip(short, models, strict=True)]
-    result, seen = {}, Counter[str]()
+    result = {}
+    seen = Counter[str]()
     for name, model in zip(names, models, strict=True):
         seen[name] += 1
         result[name if names.count(name) == 1 else f"{name} ({seen[name]})"] = model
@@ -84,10 +85,10 @@ def resolved(given: Any, flag: str) -> Any:
     if not file or not name.isidentifier():
         raise PgdlError(f"{flag} {given}: expected a file and a name in it, as in my_net.py:make.")
     load_plugins([Path(file)])
-    found = getattr(module_of(Path(file)), name, None)
-    if not (callable(found) or hasattr(found, "transform") or isinstance(found, Mapping)):
+    function = getattr(module_of(Path(file)), name, None)
+    if not (callable(function) or hasattr(function, "transform") or isinstance(function, Mapping)):
         raise PgdlError(f"{file}: defines no function or class {name!r}.")
-    return found
+    return function
 
 
 def is_for_keras(path: Path) -> bool:

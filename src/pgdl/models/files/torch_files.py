@@ -54,9 +54,9 @@ def read_weights_into(path: Path, build: Callable[[], Any]) -> Any:
         raise PgdlError(f"--build returned a {type(model).__name__}, not a torch.nn.Module.")
     for module in (model, unwrapped(model)):
         own = module.state_dict(keep_vars=True)
-        if found := _under_one_prefix(state, _without_wrappers(own)):
+        if tensors := _under_one_prefix(state, _without_wrappers(own)):
             try:
-                module.load_state_dict({name: found[_without_wrapper(name)] for name in own})
+                module.load_state_dict({name: tensors[_without_wrapper(name)] for name in own})
             except RuntimeError as error:
                 reason = str(error).splitlines()[1].strip()
                 raise PgdlError(
@@ -116,12 +116,17 @@ def _under_one_prefix(state: dict[str, Any], own: dict[str, Any]) -> dict[str, A
     aliases = defaultdict(list)
     for name, tensor in own.items():
         aliases[id(tensor)].append(name)
-    firsts, fits = next(iter(aliases.values()), []), []
+    firsts = next(iter(aliases.values()), [])
+    fits = []
     for prefix in {key.removesuffix(n) for key in state for n in firsts if key.endswith(n)}:
-        found = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+        stripped = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
         held = {
-            n: each for names in aliases.values() for each in names if each in found for n in names
+            n: alias
+            for names in aliases.values()
+            for alias in names
+            if alias in stripped
+            for n in names
         }
-        if found.keys() <= own.keys() == held.keys():
-            fits.append({name: found.get(name, found[held[name]]) for name in own})
+        if stripped.keys() <= own.keys() == held.keys():
+            fits.append({name: stripped.get(name, stripped[held[name]]) for name in own})
     return fits[0] if len(fits) == 1 else None

@@ -29,7 +29,8 @@ class FlowNetwork:
             {name: tf.Variable(np.float32(array * kept)) for name, array in first.items()}
             for kept in (1, 1, 0, 0)
         ]
-        images, times = tf.TensorSpec((None, *shape)), tf.TensorSpec([None])
+        images = tf.TensorSpec((None, *shape))
+        times = tf.TensorSpec([None])
         given = [times, tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, POSE])]
         self._step = tf.function(
             self._learn, [tf.TensorSpec([]), images, images, *given], autograph=False
@@ -50,12 +51,14 @@ class FlowNetwork:
 
     def state(self) -> Dict[str, np.ndarray]:
         return {
-            f"{r}.{n}": v.numpy() for r, each in zip(_ROLES, self._all) for n, v in each.items()
+            f"{r}.{n}": v.numpy()
+            for r, variables in zip(_ROLES, self._all)
+            for n, v in variables.items()
         }
 
     def restore(self, state: Any) -> None:
-        for role, each in zip(_ROLES, self._all):
-            for name, variable in each.items():
+        for role, variables in zip(_ROLES, self._all):
+            for name, variable in variables.items():
                 variable.assign(state[f"{role}.{name}"])
 
     def _learn(self, step: Any, x: Any, noise: Any, t: Any, labels: Any, poses: Any) -> None:
@@ -65,7 +68,8 @@ class FlowNetwork:
             loss = tf.reduce_mean(
                 tf.square(_velocity(self._now, z, t, labels, poses) - (x - noise))
             )
-        warmth, memory = tf.minimum(step / WARM_UP, 1), tf.minimum(AVERAGING, step / (step + 9))
+        warmth = tf.minimum(step / WARM_UP, 1)
+        memory = tf.minimum(AVERAGING, step / (step + 9))
         for name, slope in tape.gradient(loss, self._now).items():
             momentum = self._momentum[name].assign(0.9 * self._momentum[name] + 0.1 * slope)
             if name[-1] in "12" or name == "down":

@@ -11,13 +11,13 @@ _KERNELS = ("MatMul", "BatchMatMulV2", "Conv2D", "Conv3D", "DepthwiseConv2dNativ
 
 
 def operations_after(x: Any) -> Dict[str, Operation]:
-    found: Dict[str, Operation] = {}
+    operations: Dict[str, Operation] = {}
     for op in x.graph.get_operations():
-        taken = [each for each in op.inputs if each is x or each.op.name in found]
+        taken = [tensor for tensor in op.inputs if tensor is x or tensor.op.name in operations]
         if taken and op.outputs and op.type not in BLIND:
             scope = "/".join(op.name.split("/")[-3:])
-            found[op.name] = Operation(_effect(op, taken), [t.op.name for t in taken], scope)
-    return found
+            operations[op.name] = Operation(_effect(op, taken), [t.op.name for t in taken], scope)
+    return operations
 
 
 def _effect(op: Any, taken: Any) -> Effect:
@@ -27,11 +27,11 @@ def _effect(op: Any, taken: Any) -> Effect:
         return Effect.PASSES
     if op.type in _KERNELS or (op.type in _ADDING and len(taken) > 1):
         return Effect.SUMS
-    sizes = (each.shape[1:].num_elements() for each in (taken[0], op.outputs[0]))
+    sizes = (tensor.shape[1:].num_elements() for tensor in (taken[0], op.outputs[0]))
     if STOCK in op.name or len(taken) > 1 or len(set(sizes)) > 1:
         return Effect.OTHER
     if op.type == "Mul" or (op.type == "RealDiv" and op.inputs[0] is taken[0]):
-        (factor,) = (each for each in op.inputs if each is not taken[0])
+        (factor,) = (tensor for tensor in op.inputs if tensor is not taken[0])
         axes = sum(size != 1 for size in factor.shape) if factor.shape.rank is not None else 2
         return {0: Effect.SCALES, 1: Effect.SCALES_EACH}.get(axes, Effect.OTHER)
     if op.type in _ADDING:

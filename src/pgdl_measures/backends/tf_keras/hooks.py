@@ -33,9 +33,11 @@ def leaves(layer: Any) -> List[Any]:
     elif from_keras(type(layer).call):
         return [layer]
     else:
-        inner = [each for each in getattr(layer, "_layers", ()) if isinstance(each, _layers.Layer)]
-    found = {id(leaf): leaf for each in inner for leaf in leaves(each)}
-    return list(found.values()) if inner or isinstance(layer, tf.keras.Model) else [layer]
+        inner = [
+            child for child in getattr(layer, "_layers", ()) if isinstance(child, _layers.Layer)
+        ]
+    distinct = {id(leaf): leaf for child in inner for leaf in leaves(child)}
+    return list(distinct.values()) if inner or isinstance(layer, tf.keras.Model) else [layer]
 
 
 def _is_preprocessing(layer: Any) -> bool:
@@ -108,13 +110,13 @@ def weights_replaced(model: Any, tensors: Sequence[Any]) -> Iterator[None]:
 
 def variables(model: Any) -> List[Any]:
     """The model's weights. Quantizing puts a kernel after its bias, and here it is before again."""
-    found = list(model.weights)
-    places = {id(weight): place for place, weight in enumerate(found)}
+    ordered = list(model.weights)
+    places = {id(weight): place for place, weight in enumerate(ordered)}
     for layer in coarse_layers(model):
         if layer.quantization_mode and getattr(layer, "bias", None) is not None:
-            first, second = sorted(places[id(each)] for each in (layer._kernel, layer.bias))
-            found[first], found[second] = layer._kernel, layer.bias
-    return found
+            first, second = sorted(places[id(weight)] for weight in (layer._kernel, layer.bias))
+            ordered[first], ordered[second] = layer._kernel, layer.bias
+    return ordered
 
 
 def coarse_layers(model: Any) -> List[Any]:
@@ -153,17 +155,18 @@ def setting(layer: Any, attributes: Dict[str, Any]) -> Iterator[None]:
 
 def reader_of(x: Any) -> Callable[[Any], bool]:
     """A test of whether a traced output depends on the values in `x`, and not only its shape."""
-    reading, seen = {x.op.name}, [0]
+    reading = {x.op.name}
+    seen = [0]
 
     def reads(output: Any) -> bool:
         operations = x.graph.get_operations()  # in the order made, so inputs come first
         for op in operations[seen[0] :]:
-            if op.type not in BLIND and any(each.op.name in reading for each in op.inputs):
+            if op.type not in BLIND and any(tensor.op.name in reading for tensor in op.inputs):
                 reading.add(op.name)
         seen[0] = len(operations)
         # Inside a branch or a loop there is another graph, and it is taken to read them.
-        tensors = [each for each in tf.nest.flatten(output) if hasattr(each, "graph")]
-        return any(each.graph is not x.graph or each.op.name in reading for each in tensors)
+        tensors = [tensor for tensor in tf.nest.flatten(output) if hasattr(tensor, "graph")]
+        return any(tensor.graph is not x.graph or tensor.op.name in reading for tensor in tensors)
 
     return reads
 

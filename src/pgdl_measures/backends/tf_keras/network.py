@@ -57,7 +57,8 @@ _traces: "collections.OrderedDict[Any, Dict[Any, Any]]" = collections.OrderedDic
 
 class KerasNetwork(Network):
     def __init__(self, model: Any, layout: Layout, x: np.ndarray) -> None:
-        self._model, self.layout = model, layout
+        self._model = model
+        self.layout = layout
         if not model.built:
             self._checked(lambda: model(np.zeros((1, *layout.takes), np.float32)))
         self._leaves = hooks.leaves(model)
@@ -72,7 +73,8 @@ class KerasNetwork(Network):
             if layer.has_kernel or layer.has_strides:
                 self.entrance = Entrance(call.given, call.channels_first)
             if call.reads_input and roles.is_lookup(self._leaves[call.leaf]):
-                self.embedding, self.looked_up = position, [*self.looked_up, call.given]
+                self.embedding = position
+                self.looked_up = [*self.looked_up, call.given]
         self.batching = Batching(
             [layout.seen, *(call.shape for call in self._calls)],
             sum(tensor.shape.num_elements() for tensor in self._tensors),
@@ -162,9 +164,13 @@ class KerasNetwork(Network):
             for direction in tf.unstack(directions, axis=1):
                 # In turn, which bounds the memory. A persistent tape hangs TF 2.2 on an LSTM.
                 with tf.control_dependencies(means[-1:]):
-                    found = tf.gradients(logits, hs, tf.identity(direction))
-                found = [tf.cast(each, tf.float32) for each in found if each is not None]
-                means.append(tf.stack([tf.reduce_mean(tf.square(each)) for each in found]))
+                    gradients = tf.gradients(logits, hs, tf.identity(direction))
+                gradients = [
+                    tf.cast(gradient, tf.float32) for gradient in gradients if gradient is not None
+                ]
+                means.append(
+                    tf.stack([tf.reduce_mean(tf.square(gradient)) for gradient in gradients])
+                )
             return [tf.reduce_mean(means, 0) * tf.cast(tf.shape(x)[0], tf.float32)]
 
         batches = self._map(Pass.GRADIENT, "jacobian", squares, [x, directions])
@@ -194,9 +200,13 @@ class KerasNetwork(Network):
                 return _gradients(s, weights if in_weights else [c])
 
             try:
-                found = self._map(Pass.SECOND_ORDER, ("second", in_weights), traced, [x, y], more=v)
+                batches = self._map(
+                    Pass.SECOND_ORDER, ("second", in_weights), traced, [x, y], more=v
+                )
                 return (
-                    _total(found) if in_weights else [np.concatenate([each for (each,) in found])]
+                    _total(batches)
+                    if in_weights
+                    else [np.concatenate([products for (products,) in batches])]
                 )
             except LookupError as error:
                 raise NotApplicable(f"{NO_CURVATURE} ({str(error)[:100]})") from None
@@ -236,8 +246,8 @@ class KerasNetwork(Network):
         return [*loose, *(name for call in self._calls for name in self._kernels(call)[1])]
 
     def scalings(self) -> Scalings:
-        found: Scalings = self._traced["scalings"]
-        return found
+        scalings: Scalings = self._traced["scalings"]
+        return scalings
 
     def rerouted(self, x: Any, weights: Weights, maps: Maps) -> Tuple[np.ndarray, ByLayer]:
         places = sorted(maps)
@@ -250,7 +260,8 @@ class KerasNetwork(Network):
             x = edits.pop(INPUT, lambda h: h)(x)
             handed: List[Any] = []
             logits = self._run(weights, x, edits, handed)[0]
-            ends, results = self._scalings(x, handed).ends, []
+            ends = self._scalings(x, handed).ends
+            results = []
             for at, shape in zip(places, (tuple(a.shape[1:]) for a in terms[::2])):
                 end = x.graph.get_operation_by_name(ends[at]).outputs[0]
                 is_first = self._calls[at].channels_first if at >= 0 else self.layout.takes_first
@@ -356,7 +367,8 @@ class KerasNetwork(Network):
     def _forward(self, weights: Any, x: Any, visit: hooks.Visit) -> Any:
         seen, takes, _, takes_first = self.layout
         if takes_first:
-            x, seen = _moved(x, -1, 1), channels_first(seen)
+            x = _moved(x, -1, 1)
+            seen = channels_first(seen)
         x = x if seen == takes else tf.reshape(x, [-1, *takes])
         with contextlib.ExitStack() as stack:
             stack.enter_context(hooks.weights_replaced(self._model, weights))
@@ -385,11 +397,12 @@ class KerasNetwork(Network):
             def visit(leaf: int, given: Any, output: Any) -> Any:
                 inputs = tf.nest.flatten(given) or [None]
                 sources = [
-                    next((i for i, each in enumerate(outputs) if each is tensor), None)
+                    next((i for i, earlier in enumerate(outputs) if earlier is tensor), None)
                     for tensor in inputs
                 ]
                 given, source = inputs[0], sources[0]
-                shapes, is_read = [_example_shape(given), _example_shape(output)], reads(output)
+                shapes = [_example_shape(given), _example_shape(output)]
+                is_read = reads(output)
                 follows = source is not None and calls[source].channels_first
                 is_first = len(shapes[1]) > 1 and roles.has_channels_first(
                     self._leaves[leaf], follows
@@ -402,7 +415,8 @@ class KerasNetwork(Network):
                 return output
 
             result = self._forward(weights, x, visit)
-            scores, last = _scores(result), hooks.head_of(tf.nest.flatten(result)[0])
+            scores = _scores(result)
+            last = hooks.head_of(tf.nest.flatten(result)[0])
             has_head = last is not None
             # A softmax or sigmoid is either a layer of its own, which is not counted, or the
             # activation of the last layer, whose output is then taken from before it.
@@ -465,8 +479,10 @@ def _scores(output: Any) -> Any:
     outputs = tf.nest.flatten(output)
     shape = outputs[0].shape[1:]
     if len(outputs) > 1 or None in tuple(shape) or shape[:-1].num_elements() != 1:
-        found = f"{len(outputs)} outputs" if len(outputs) > 1 else f"outputs of shape {shape}"
-        raise MeasureError(f"the model has {found}. Measures need one vector of class scores.")
+        description = f"{len(outputs)} outputs" if len(outputs) > 1 else f"outputs of shape {shape}"
+        raise MeasureError(
+            f"the model has {description}. Measures need one vector of class scores."
+        )
     scores = tf.cast(hooks.before_head(outputs[0]), tf.float32)
     return scores if len(shape) == 1 else tf.reshape(scores, [-1, shape.num_elements()])
 
@@ -495,9 +511,10 @@ def _gradient(tape: Any, target: Any, source: Any) -> Any:
 
 
 def _gradients(target: Any, sources: List[Any]) -> List[Any]:
-    found = tf.gradients(target, sources)
+    gradients = tf.gradients(target, sources)
     return [
-        tf.zeros_like(s) if g is None else tf.convert_to_tensor(g) for g, s in zip(found, sources)
+        tf.zeros_like(s) if g is None else tf.convert_to_tensor(g)
+        for g, s in zip(gradients, sources)
     ]
 
 

@@ -43,18 +43,19 @@ def has_kernel(leaf: Any) -> bool:
 
 def kernels(leaf: Any, given: Tuple[int, ...]) -> Tuple[List[Kernel], List[str]]:
     """The kernels of a layer whose input has the shape `given`, and the names of other matrices."""
-    found, unread = [], []
+    read = []
+    unread = []
     for layer in _within(leaf):
         for name, weight in _held(layer).items():
             array = weight.numpy()  # NumPy cannot convert TensorFlow 2.2's variables itself
             array = array.astype(np.float32) if array.itemsize == 2 else array
             if _is_known(layer):
-                found.append(_as_kernel(layer, name, array, given))
+                read.append(_as_kernel(layer, name, array, given))
             elif layer is leaf and _acts_as(layer, given, lambda x, w=array: x @ w):
-                found.append(Kernel(array))
+                read.append(Kernel(array))
             elif not (layer is leaf and _acts_as(layer, given, lambda x, w=array: x + w)):
                 unread.append(name_of(weight))
-    return found, unread
+    return read, unread
 
 
 def name_of(weight: Any) -> str:
@@ -67,18 +68,22 @@ def _acts_as(layer: Any, given: Tuple[int, ...], reading: Callable[..., np.ndarr
     bias = sum(weight.numpy() for weight in layer.weights if len(weight.shape) == 1)
     own = getattr(layer, "activation", None)
     try:
-        found, linear = np.asarray(layer(x)), np.float32(reading(x) + bias)
+        outputs = np.asarray(layer(x))
+        linear = np.float32(reading(x) + bias)
         activations = [tf.identity, tf.nn.relu, tf.tanh, *([own] if callable(own) else [])]
-        errors = [np.abs(found - np.asarray(each(linear))).max() for each in activations]
+        errors = [
+            np.abs(outputs - np.asarray(activation(linear))).max() for activation in activations
+        ]
     except (ValueError, TypeError, tf.errors.OpError):  # it is no such layer
         return False
-    return bool(min(errors) <= 1e-4 * np.abs(found).max())
+    return bool(min(errors) <= 1e-4 * np.abs(outputs).max())
 
 
 def _as_kernel(layer: Any, name: str, array: np.ndarray, given: Tuple[int, ...]) -> Kernel:
     if getattr(layer, "quantization_mode", None) == "int8" and hasattr(layer, f"{name}_scale"):
         array = _applied(layer, name)
-    groups, dilation = getattr(layer, "groups", 1), getattr(layer, "dilation_rate", (1,))
+    groups = getattr(layer, "groups", 1)
+    dilation = getattr(layer, "dilation_rate", (1,))
     if hasattr(layer, "depth_multiplier") and "pointwise" not in name:
         array, groups = array.reshape(*array.shape[:-2], 1, -1), array.shape[-2]
     if isinstance(layer, _TRANSPOSED):
@@ -98,12 +103,12 @@ def _as_kernel(layer: Any, name: str, array: np.ndarray, given: Tuple[int, ...])
 
 def _within(layer: Any) -> List[Any]:
     """The layer and those inside it, such as attention's projections or a recurrent cell."""
-    return [layer, *{id(each): each for inner in _inner(layer) for each in _within(inner)}.values()]
+    return [layer, *{id(part): part for inner in _inner(layer) for part in _within(inner)}.values()]
 
 
 def _inner(layer: Any) -> List[Any]:
     held = getattr(layer, "_layers", None) or getattr(layer, "_self_tracked_trackables", ())
-    return [each for each in tf.nest.flatten(list(held)) if isinstance(each, _layers.Layer)]
+    return [part for part in tf.nest.flatten(list(held)) if isinstance(part, _layers.Layer)]
 
 
 def _is_known(layer: Any) -> bool:
@@ -113,7 +118,7 @@ def _is_known(layer: Any) -> bool:
 
 def _held(layer: Any) -> Dict[str, Any]:
     """A layer's own kernels as it applies them. For an unknown kind, its arrays of rank 2 up."""
-    inner = {id(weight) for each in _inner(layer) for weight in each.weights}
+    inner = {id(weight) for child in _inner(layer) for weight in child.weights}
     own = [weight for weight in layer.weights if id(weight) not in inner]
     if not _is_known(layer):
         return {
@@ -133,7 +138,7 @@ def weights(model: Any, leaves: Sequence[Any], widened: Sequence[Any]) -> List[n
         own = layer._trainable_variables + layer._non_trainable_variables
         halves = [id(w) for w in own if w.dtype in ("float16", "bfloat16") and id(w) in arrays]
         arrays.update((key, np.float32(arrays[key])) for key in halves)
-    for layer in (each for leaf in leaves for each in _within(leaf)):
+    for layer in (part for leaf in leaves for part in _within(leaf)):
         name = "embeddings" if hasattr(layer, "embeddings") else "kernel"
         is_int8 = getattr(layer, "quantization_mode", None) == "int8" and layer in widened
         is_factored = getattr(layer, "lora_enabled", False) and not layer.quantization_mode
@@ -178,8 +183,8 @@ def norm(model: Any, leaf: Any) -> Optional[BatchNorm]:
 
 
 def learned(model: Any, leaves: Sequence[Any], widened: Sequence[Any]) -> List[bool]:
-    layers = [each for leaf in leaves for each in _within(leaf)]
-    modes = {getattr(each, "quantization_mode", None) for each in layers if each not in widened}
+    layers = [part for leaf in leaves for part in _within(leaf)]
+    modes = {getattr(part, "quantization_mode", None) for part in layers if part not in widened}
     if modes - {None, "float8"}:
         raise NotApplicable("it needs to change the weights, but they are quantized and packed.")
     others = {id(w) for layer in layers for w in _named(layer, (*_STATISTICS, *_FACTORS, *_SCALES))}

@@ -25,7 +25,7 @@ def adapted_modules(model: Any, recording: Recording) -> Dict[str, List[Step]]:
         path = step.call.key.module.split(".")
         for name in {".".join(path[:length]) for length in range(len(path) + 1)}:
             within.setdefault(name, []).append(step)
-    found: Dict[str, List[Step]] = {}
+    adapted: Dict[str, List[Step]] = {}
     for name in sorted(within, key=len, reverse=True):
         kinds = [step.kind for step in within[name]]
         kernels = [step for step in within[name] if step.kind in _AFFINE]
@@ -33,25 +33,25 @@ def adapted_modules(model: Any, recording: Recording) -> Dict[str, List[Step]]:
         paths = len(kernels) + any(map(recording.is_derived, _weights(kernels)))
         is_linear = all(kind in (*_AFFINE, *_BETWEEN) for kind in kinds)
         is_adapter = is_linear and paths > 2 and Kind.MERGE in kinds
-        is_outer = any(not name or each.startswith(name + ".") for each in found)
+        is_outer = any(not name or inner.startswith(name + ".") for inner in adapted)
         is_pefts = hasattr(model.get_submodule(name), "base_layer")
         if kernels and not is_outer and (is_adapter or is_pefts):
-            found[name] = kernels
-    return found
+            adapted[name] = kernels
+    return adapted
 
 
 def merged(module: Any, kernels: List[Step], x: Any) -> Optional[Merged]:
     """Found from what the module does, whatever its formula. `x` is an input that it was given."""
-    base = max(kernels, key=lambda step: max(each.numel() for each in _weights([step])))
+    base = max(kernels, key=lambda step: max(weight.numel() for weight in _weights([step])))
     try:
         expected = module(x)
-        found = (
+        layer = (
             _as_lookup(module, base) if base.kind is Kind.LOOKUP else _as_affine(module, base, x)
         )
-        error = (found.apply(x, found.kernel, found.bias) - expected).abs().max()
+        error = (layer.apply(x, layer.kernel, layer.bias) - expected).abs().max()
     except (RuntimeError, TypeError, IndexError, AttributeError):  # it is no such layer after all
         return None
-    return found if error <= 1e-4 * expected.abs().max() else None
+    return layer if error <= 1e-4 * expected.abs().max() else None
 
 
 def install(layer: Merged, module: Any, name: str, tensors: Mapping[str, Any]) -> None:
@@ -73,19 +73,21 @@ def _as_affine(module: Any, base: Step, x: Any) -> Merged:
     apply: Any = torch.nn.functional.linear
     shape: Any = module(x).shape[-1], x.shape[-1]
     if base.kind is Kind.CONVOLUTION:
-        function, (_, kernel, _, *settings) = base.call.function, base.call.args
+        function = base.call.function
+        _, kernel, _, *settings = base.call.args
         apply = lambda *arguments: function(*arguments, *settings)  # noqa: E731
         shape = (len(kernel), x.shape[1], *(4 * side + 1 for side in kernel.shape[2:]))
     with torch.enable_grad():
         zeros = x.new_zeros(shape, requires_grad=True)
-        y, channels = module(zeros), torch.arange(shape[0])
+        y = module(zeros)
+        channels = torch.arange(shape[0])
         centres = (channels, channels, *(side // 2 for side in y.shape[2:]))
         (slopes,) = torch.autograd.grad(y[centres].sum(), zeros)
         if base.kind is Kind.CONVOLUTION:  # its own gradient cuts the window out of the map
             blank = torch.zeros_like(kernel, requires_grad=True)
             (slopes,) = torch.autograd.grad(apply(slopes, blank, None)[centres].sum(), blank)
     bias = y[centres].detach()
-    has_bias = bias.any() or any(each.ndim == 1 for each in _weights([base]))
+    has_bias = bias.any() or any(weight.ndim == 1 for weight in _weights([base]))
     return Merged(apply, slopes, bias if has_bias else None)
 
 

@@ -41,7 +41,7 @@ class Call(NamedTuple):
 
         def swapped(value: Any) -> Any:
             if isinstance(value, dict):
-                return {key: swapped(each) for key, each in value.items()}
+                return {key: swapped(item) for key, item in value.items()}
             if isinstance(value, (list, tuple)) and tensors_in(value):
                 return type(value)(map(swapped, value))
             return others.get(next(places), value) if isinstance(value, torch.Tensor) else value
@@ -59,7 +59,8 @@ def tensors_in(value: Any) -> List[Any]:
 class _Watcher(TorchFunctionMode):
     def __init__(self, visit: Callable[[Call], Any]) -> None:
         super().__init__()
-        self.modules, self._visit = [""], visit
+        self.modules = [""]
+        self._visit = visit
         self._counts: Dict[Tuple[str, str], int] = collections.Counter()
 
     def __torch_function__(

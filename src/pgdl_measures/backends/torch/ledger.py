@@ -17,32 +17,34 @@ class Ledger:
         self.operations: Dict[CallKey, Operation] = {}
         self.unaccounted: Set[str] = set()
         self._matrices = {name for name, tensor in stored.items() if _axes(tensor) > 1}
-        self._learned, self._count = learned & self._matrices, len(x)
+        self._learned = learned & self._matrices
+        self._count = len(x)
         self._makers: Dict[int, Optional[CallKey]] = {id(x): None}
         self._products: Dict[int, Set[str]] = {}  # the kernels that went into each constant
 
     def note_aside(self, call: Call, outputs: List[Any], origins: Set[str]) -> None:
         """A call in which the input has no part, such as a small network over positions."""
-        kernels = {name for each in call.tensors() for name in self._products.get(id(each), ())}
+        kernels = {name for tensor in call.tensors() for name in self._products.get(id(tensor), ())}
         if _is_product(call):
             kernels |= origins & self._learned
-        self._products.update((id(each), kernels) for each in outputs if kernels)
+        self._products.update((id(tensor), kernels) for tensor in outputs if kernels)
 
     def note(
         self, call: Call, kind: Optional[Kind], read: List[Any], output: Any, origins: Any
     ) -> None:
         """`read` are the call's tensors that depend on the input."""
-        name, constants = call.key.function, []
+        name = call.key.function
+        constants = []
         for place, tensor in enumerate(call.tensors()):
-            if kind in _OWNERS or any(tensor is each for each in read):
+            if kind in _OWNERS or any(tensor is flowing for flowing in read):
                 continue
             constants.append(tensor)
             self.unaccounted |= self._products.get(id(tensor), set())
             if name not in (*JOINING, *PASSING, "expand_as") and place != _BIAS_PLACE.get(name):
                 suspects = self._matrices if _is_product(call) else self._learned
                 self.unaccounted |= origins.get(id(tensor), set()) & suspects
-        makers = [self._makers[id(each)] for each in read if id(each) in self._makers]
-        sources = sorted(each for t in constants for each in origins.get(id(t), ()))
+        makers = [self._makers[id(tensor)] for tensor in read if id(tensor) in self._makers]
+        sources = sorted(origin for t in constants for origin in origins.get(id(t), ()))
         label = ", ".join(sources) or f"a constant factor in {call.key.module or 'forward'}"
         effect = self._effect(call, kind, read, constants, output)
         self.operations[call.key] = Operation(effect, makers, label)
@@ -62,7 +64,9 @@ class Ledger:
         if kind or len(read) > 1 or output.numel() != read[0].numel():
             return Effect.OTHER
         if name in SCALING and ("mul" in name or call.args[0] is read[0]):
-            is_per_example = any(each.ndim > 1 and len(each) == self._count for each in constants)
+            is_per_example = any(
+                constant.ndim > 1 and len(constant) == self._count for constant in constants
+            )
             axes = 2 if is_per_example else sum(map(_axes, constants))
             return {0: Effect.SCALES, 1: Effect.SCALES_EACH}.get(axes, Effect.OTHER)
         if name in ADDING:

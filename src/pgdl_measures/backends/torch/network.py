@@ -44,7 +44,8 @@ class TorchNetwork(PlainCopy):
     def __init__(self, model: Any, layout: Layout, x: np.ndarray) -> None:
         super().__init__(model, layout, x)
         self.layers = [node.layer() for node in self._outline.nodes]
-        self.entrance, self.has_head = self._outline.entrance(), self._outline.head is not None
+        self.entrance = self._outline.entrance()
+        self.has_head = self._outline.head is not None
         kinds = [node.first.kind for node in self._outline.nodes]
         self.embedding = kinds.index(Kind.LOOKUP) if Kind.LOOKUP in kinds else None
         lookups = [node.first for node in self._outline.nodes if node.first.kind is Kind.LOOKUP]
@@ -227,7 +228,7 @@ class TorchNetwork(PlainCopy):
         """Copies of the weights by name, and the learned ones among them."""
         others = self._tensors(weights)
         learned = itertools.compress(others.values(), self._roles.learned)
-        return others, [each.requires_grad_() for each in learned]
+        return others, [weight.requires_grad_() for weight in learned]
 
     def weights(self) -> List[np.ndarray]:
         return [view.to_keras() for view in self._roles.views.values()]
@@ -261,12 +262,15 @@ class TorchNetwork(PlainCopy):
             a, b = map(self._tensor, maps[at])
             return lambda h: (a * h + b).to(h.dtype)
 
-        others, keys, ends = self._tensors(weights), self.scalings().ends, {}
+        others = self._tensors(weights)
+        keys = self.scalings().ends
+        ends = {}
         kept = dict.fromkeys(keys[at] for at in maps)
         with self._borrowed(others):
             logits = self._run(self._tensor(x), {at: edit(at) for at in maps}, others, kept)
         for at, (a, _) in maps.items():
-            end, nodes = as_array(kept[keys[at]]), self._outline.nodes
+            end = as_array(kept[keys[at]])
+            nodes = self._outline.nodes
             if nodes[at].last.output.channels_first if at >= 0 else self.layout.takes_first:
                 end = np.moveaxis(end.reshape(-1, *channels_first(a.shape[1:])), 1, -1)
             elif at >= 0 and nodes[at].last.batch_axis:
@@ -285,7 +289,8 @@ class TorchNetwork(PlainCopy):
         nodes, head = self._outline.nodes, self._outline.head
         waiting = {nodes[at].last.call.key: at for at in edits if at != INPUT}
         computed = self._roles.computed if weights else {}
-        before_head, needs_gradients = [], torch.is_grad_enabled()
+        before_head = []
+        needs_gradients = torch.is_grad_enabled()
 
         def visit(call: Call) -> Any:
             if not needs_gradients or call.key.function == "set_grad_enabled":
@@ -324,17 +329,17 @@ class TorchNetwork(PlainCopy):
         """The logits, and the outputs of those layers, from which gradients are recorded."""
         if self._is_opaque:
             raise NotApplicable(OUTPUTS_ONLY)
-        found: Dict[int, Any] = {}
+        outputs: Dict[int, Any] = {}
 
         def watcher(at: int) -> Callable[[Any], Any]:
             def watch(h: Any) -> Any:
-                found[at] = h if h.requires_grad else h.detach().requires_grad_()
-                return found[at].clone()  # which the next layer may change in place
+                outputs[at] = h if h.requires_grad else h.detach().requires_grad_()
+                return outputs[at].clone()  # which the next layer may change in place
 
             return watch
 
         logits = self._run(x.clone(), {at: watcher(at) for at in places})
-        return logits, [found[at] for at in places]
+        return logits, [outputs[at] for at in places]
 
     def _margin(self, at: int, x: Any, y: Any) -> Tuple[Any, Any, Any]:
         """The margins, their gradient at a layer, and that layer's output."""
@@ -394,7 +399,7 @@ def _losses(logits: Any, labels: Any) -> Any:
 
 
 def _mean_squares(tensors: Any) -> List[float]:
-    return [float(each.float().square().mean()) for each in tensors if each is not None]
+    return [float(tensor.float().square().mean()) for tensor in tensors if tensor is not None]
 
 
 def _gradients(target: Any, sources: List[Any], way: Any = None, retain_graph: bool = False) -> Any:

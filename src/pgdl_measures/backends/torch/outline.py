@@ -43,7 +43,8 @@ class Outline(NamedTuple):
 
 def outline_of(steps: List[Step], output: Optional[Flow]) -> Outline:
     """`output` is that of the model, or None if the pass could not be followed to it."""
-    ends, head = output.parents if output else (), None
+    ends = output.parents if output else ()
+    head = None
     if output and output.source is not None and _is_head(steps[output.source]):
         head = steps[output.source]
         ends = head.parents
@@ -54,7 +55,8 @@ def outline_of(steps: List[Step], output: Optional[Flow]) -> Outline:
     for number in sorted(used):
         before = steps[number].parents[0] if steps[number].parents else -1
         if before in firsts and readers[before] == 1 and _joins(steps[before], steps[number]):
-            firsts[number], parents[number] = firsts.pop(before), parents[before]
+            firsts[number] = firsts.pop(before)
+            parents[number] = parents[before]
     called, listed = _keras_orders(ends, parents)
     positions: Dict[Optional[int], int] = {number: place for place, number in enumerate(called)}
     nodes = {}
@@ -66,7 +68,8 @@ def outline_of(steps: List[Step], output: Optional[Flow]) -> Outline:
 
 
 def _is_head(step: Step) -> bool:
-    name, axis = step.call.key.function, step.call.argument(1, "dim")
+    name = step.call.key.function
+    axis = step.call.argument(1, "dim")
     return name in HEADS and (name == "sigmoid" or axis != 0)
 
 
@@ -100,7 +103,8 @@ def _walk(
 ) -> Tuple[List[int], List[int]]:
     """Depth first from the output: the order in which steps are entered, and are left."""
     entered: Dict[int, None] = {}
-    left, pending = [], [(number, False) for number in reversed(ends)]
+    left = []
+    pending = [(number, False) for number in reversed(ends)]
     while pending:
         number, is_done = pending.pop()
         if is_done:

@@ -61,7 +61,8 @@ class PlainCopy(Network):
         """Take the model's merged float32 copy if that gives its outputs, and else the model."""
         weights = [weight for weight in self._model.parameters() if weight.is_floating_point()]
         sample = weights[0] if weights else torch.zeros(())
-        self._device, self._own_precision = sample.device, sample.dtype
+        self._device = sample.device
+        self._own_precision = sample.dtype
         try:
             self._adopt(is_plain_copy=True)
         except MeasureError:
@@ -104,10 +105,10 @@ class PlainCopy(Network):
                 break
         adapted = adapted_modules(self._model, recording) if is_plain_copy else {}
         with self._borrowed():
-            found = {
+            layers = {
                 n: merged(self._model.get_submodule(n), s, given[n]) for n, s in adapted.items()
             }
-        self._merged = {name: layer for name, layer in found.items() if layer}
+        self._merged = {name: layer for name, layer in layers.items() if layer}
         if self._merged:
             recording, scores, _ = self._record(x)
         self.units = units_of(tuple(scores.shape), len(x))
@@ -128,7 +129,8 @@ class PlainCopy(Network):
 
     def _record(self, x: np.ndarray) -> Tuple[Recording, Any, Dict[str, Any]]:
         """Run the module once, and note its layers, its scores and each module's input."""
-        failures, given = [], {}
+        failures = []
+        given = {}
         ways = [(kind, torch.contiguous_format) for kind in _input_types(x, self._precision)]
         if self.layout.takes_first and len(self.layout.takes) == 3 and self._device.type == "cpu":
             # A third quicker there, but a module that calls view() on its maps rejects it.
@@ -157,10 +159,10 @@ class PlainCopy(Network):
             f"the model cannot take inputs of shape {self.layout.takes}: {failures[0]}"
         )
 
-    def _agrees(self, found: Any, calls: Iterable[Arguments]) -> bool:
+    def _agrees(self, scores: Any, calls: Iterable[Arguments]) -> bool:
         """Whether the kit's scores are those of one of these plain calls, or none can be made."""
         tensors = own_tensors(self._model, None, widened=False)
-        is_half = self.is_rounded or any(each.dtype in HALVES for each in tensors.values())
+        is_half = self.is_rounded or any(tensor.dtype in HALVES for tensor in tensors.values())
         has_differed = False
         for args, kwargs in calls:
             with contextlib.suppress(*_REFUSALS), borrowed(
@@ -172,7 +174,7 @@ class PlainCopy(Network):
                 allowed = (0.1 if is_half else 0.01) * first.abs().max() + 4 * (
                     first - again
                 ).abs().max()
-                has_differed = bool((found - first).abs().max() > allowed)
+                has_differed = bool((scores - first).abs().max() > allowed)
                 if not has_differed:
                     break
         return not has_differed
@@ -202,9 +204,9 @@ def _input_types(x: np.ndarray, precision: Any) -> List[Any]:
 def scores_in(output: Any) -> Any:
     if isinstance(output, dict) and "logits" in output:
         return output["logits"]
-    found = tensors_in(getattr(output, "logits", output))
-    if len(found) != 1:
+    tensors = tensors_in(getattr(output, "logits", output))
+    if len(tensors) != 1:
         raise MeasureError(
-            f"the model has {len(found)} outputs. Measures need one vector of class scores."
+            f"the model has {len(tensors)} outputs. Measures need one vector of class scores."
         )
-    return found[0]
+    return tensors[0]

@@ -69,7 +69,8 @@ class Recording:
         return not self.learned.isdisjoint(self.origins.get(id(tensor), ()))
 
     def visit(self, call: Call) -> Any:
-        inputs, name = call.tensors(), call.key.function
+        inputs = call.tensors()
+        name = call.key.function
         for tensor in inputs:
             # A batch from nowhere left a scripted function, most likely just after the last step.
             is_new = id(tensor) not in self._met and not isinstance(tensor, torch.nn.Parameter)
@@ -79,19 +80,20 @@ class Recording:
                 self._note(tensor, _passed_on(last, last.parents, self._shape(tensor), ""))
         read = [(tensor, flow) for tensor in inputs for flow in [self.flow(tensor)] if flow]
         if name in _RESHAPING_LIKE:
-            read = [each for each in read if each[0] is inputs[0]]
+            read = [pair for pair in read if pair[0] is inputs[0]]
         version = read and read[0][0]._version
         result = call.run()
         outputs = tensors_in(call.args[0] if name == "setitem" else result)
         self._met.update((id(tensor), tensor) for tensor in (*inputs, *outputs))
         if not read and name not in _BLIND:
             sources = inputs[:1] if name in _RESHAPING_LIKE else inputs
-            origins = {each for tensor in sources for each in self.origins.get(id(tensor), ())}
+            origins = {origin for tensor in sources for origin in self.origins.get(id(tensor), ())}
             self.origins.update((id(t), origins) for t in outputs if id(t) not in self._stored_ids)
             self.ledger.note_aside(call, outputs, origins)
         if not read or not outputs or name in _BLIND:
             return result
-        (first, given), shape = read[0], self._shape(outputs[0])
+        first, given = read[0]
+        shape = self._shape(outputs[0])
         parents = tuple(dict.fromkeys(parent for _, flow in read for parent in flow.parents))
         constants = [tensor for tensor in inputs if not self.flow(tensor)]
         self.applied += constants
@@ -120,7 +122,8 @@ class Recording:
         return result
 
     def _kind(self, call: Call, flows: List[Flow], shape: Shape) -> Optional[Kind]:
-        kind, before = kind_of(call.key.function), flows[0].shape
+        kind = kind_of(call.key.function)
+        before = flows[0].shape
         parents = [self.steps[parent] for parent in flows[0].parents]
         is_state = len(parents) == 1 and parents[0].call.key.function in RECURRENT
         if is_state and len(shape) == 1 and kind in (Kind.LAST_STATE, Kind.FLATTEN):
@@ -139,12 +142,18 @@ class Recording:
 
     def _bare(self, call: Call) -> Call:
         """The call with its weights and settings, but without the batch."""
-        args = tuple(None if any(map(self.flow, tensors_in(each))) else each for each in call.args)
-        kwargs = {name: each for name, each in call.kwargs.items() if not self.flow(each)}
+        args = tuple(
+            None if any(map(self.flow, tensors_in(argument))) else argument
+            for argument in call.args
+        )
+        kwargs = {
+            name: argument for name, argument in call.kwargs.items() if not self.flow(argument)
+        }
         return call._replace(args=args, kwargs=kwargs)
 
     def _note(self, tensor: Any, flow: Flow) -> None:
-        self._flows[id(tensor)], self._met[id(tensor)] = flow, tensor
+        self._flows[id(tensor)] = flow
+        self._met[id(tensor)] = tensor
 
     def _shape(self, tensor: torch.Tensor) -> Shape:
         axis = self._batch_axis(tensor)

@@ -46,7 +46,8 @@ def _plain(tensor: Any) -> View:
 
 def _views(step: Step) -> Iterator[View]:
     """A step's weights, with the kernels first."""
-    call, flattened = step.call, step.given.flattened
+    call = step.call
+    flattened = step.given.flattened
     maps = (*range(1, len(flattened)), 0)  # Keras flattens a map with its channels last
     if step.kind is Kind.BATCH_NORM:
         places = (3, "weight"), (4, "bias"), (1, "running_mean"), (2, "running_var")
@@ -76,7 +77,9 @@ class Roles:
         names = {id(tensor): name for name, tensor in recording.stored.items()}
         used = [(node.first, view) for node in outline.listed for view in _views(node.first)]
         direct = {names[id(view.tensor)] for _, view in used if id(view.tensor) in names}
-        handled = {n for key, each in recording.origins.items() if key not in names for n in each}
+        handled = {
+            n for key, origins in recording.origins.items() if key not in names for n in origins
+        }
         handled &= recording.learned
         self.views: Dict[str, View] = {}
         self.has_computed_kernels = any(recording.is_derived(view.tensor) for _, view in used)
@@ -104,7 +107,8 @@ class Roles:
         ]
         order = {name: place for place, name in enumerate(self.views)}
         self._places = {key: order[name] for key, name in names.items() if name in order}
-        self._outline, self.unaccounted = outline, sorted(recording.ledger.unaccounted)
+        self._outline = outline
+        self.unaccounted = sorted(recording.ledger.unaccounted)
         for step, view in used:
             is_unheld = id(view.tensor) not in names and not recording.is_derived(view.tensor)
             if "lora_" in step.call.key.module or (is_unheld and step.kind in PRODUCTS):
@@ -152,5 +156,6 @@ def _kernels(step: Step, places: Dict[int, int]) -> List[Kernel]:
         return [Kernel(arrays[0].swapaxes(-1, -2))]
     if step.kind is not Kind.CONVOLUTION:
         return [Kernel(array) for array in arrays]
-    dilation, groups = step.call.argument(5, "dilation"), step.call.argument(6, "groups")
+    dilation = step.call.argument(5, "dilation")
+    groups = step.call.argument(6, "groups")
     return [Kernel(arrays[0], step.given.shape[1:], groups or 1, tuple(np.ravel(dilation or 1)))]

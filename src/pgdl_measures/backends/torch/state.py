@@ -68,15 +68,16 @@ def own_tensors(model: Any, state: Optional[Mapping[str, Any]], widened: bool) -
 
     A forward pass may clip its weights in place, so they are copies wherever that is affordable.
     """
-    tensors, found = tensors_of(model), {}
-    is_small = sum(each.numel() for each in tensors.values()) <= _COPIED_FLOATS
+    tensors = tensors_of(model)
+    copies = {}
+    is_small = sum(tensor.numel() for tensor in tensors.values()) <= _COPIED_FLOATS
     for name, tensor in tensors.items():
         if type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta:
             kind = torch.float32 if widened and tensor.dtype in HALVES else tensor.dtype
             with torch.inference_mode(False):
                 value = (state or {}).get(name, tensor).detach()
-                found[name] = value.to(tensor.device, kind, copy=is_small)
-    return found
+                copies[name] = value.to(tensor.device, kind, copy=is_small)
+    return copies
 
 
 @contextlib.contextmanager
@@ -89,7 +90,7 @@ def borrowed(
     the model does to them outlasts the block, however that ends.
     """
     own = tensors_of(model) if tensors else {}
-    others = {id(own[name]): each for name, each in (tensors or {}).items() if name in own}
+    others = {id(own[name]): tensor for name, tensor in (tensors or {}).items() if name in own}
     with contextlib.ExitStack() as stack:
         # Not inference mode, whose tensors would break later training if the model kept one.
         stack.enter_context(torch.inference_mode(False))

@@ -37,7 +37,8 @@ def word_vectors(vectors: Any, table: Any) -> Any:
 def takes_segments(model: Any) -> bool:
     parameters = inspect.signature(model.forward).parameters.values()
     return any(
-        each.name == "token_type_ids" or each.kind is each.VAR_KEYWORD for each in parameters
+        parameter.name == "token_type_ids" or parameter.kind is parameter.VAR_KEYWORD
+        for parameter in parameters
     )
 
 
@@ -47,7 +48,7 @@ class TextNetwork(TorchNetwork):
     def __init__(self, model: Any, x: np.ndarray, longest: int) -> None:
         model = unwrapped(model)
         owner = next(
-            (each for each in model.modules() if hasattr(each, "get_input_embeddings")), None
+            (module for module in model.modules() if hasattr(module, "get_input_embeddings")), None
         )
         if owner is None:
             raise MeasureError(
@@ -65,7 +66,8 @@ class TextNetwork(TorchNetwork):
             for is_last in (False, True)
         ]
         self._takes_segments = takes_segments(model)
-        self._model, self._device = model, self._lookup.weight.device
+        self._model = model
+        self._device = self._lookup.weight.device
         # The mask is as large as a vector's entries, so that it sets neither range nor variance.
         self._unit = float(self._lookup.weight.detach()[:1000].float().std())
         x = self._with_mask(x)
@@ -114,8 +116,8 @@ class TextNetwork(TorchNetwork):
     def _agrees_on(self, tokens: np.ndarray, plain: np.ndarray) -> bool:
         x = self._tensor(self._vectors(tokens))
         with self._borrowed(), self._arguments(x) as (_, _, named):
-            found = scores_in(self._model(**named))
-        return self._agrees(found, [self._plain_call(plain)])
+            scores = scores_in(self._model(**named))
+        return self._agrees(scores, [self._plain_call(plain)])
 
     def _vectors(self, x: np.ndarray) -> np.ndarray:
         if self._longest:
@@ -129,7 +131,8 @@ class TextNetwork(TorchNetwork):
         return np.asarray(seen)
 
     def _require_known(self, x: np.ndarray) -> None:
-        largest, count = int(x[..., 0].max()), len(self._lookup.weight)
+        largest = int(x[..., 0].max())
+        count = len(self._lookup.weight)
         if largest >= count:
             raise MeasureError(
                 f"found the token id {largest}, but the model has {count}. Use its own tokenizer."
@@ -137,9 +140,10 @@ class TextNetwork(TorchNetwork):
 
     def _own_tensors(self, widened: bool) -> Dict[str, Any]:
         """The table of vectors is the one that the lookup applies, with any adapter."""
-        own, table = super()._own_tensors(widened), self._lookup.weight
+        own = super()._own_tensors(widened)
+        table = self._lookup.weight
         if hasattr(self._lookup, "base_layer") and self._state is None:
-            name = next(name for name, each in self._model.named_parameters() if each is table)
+            name = next(name for name, weight in self._model.named_parameters() if weight is table)
             with borrowed(self._lookup, self._device):
                 own[name] = self._lookup(torch.arange(len(table)).to(self._device)).to(own[name])
         return own
@@ -150,7 +154,8 @@ class TextNetwork(TorchNetwork):
 
     @contextlib.contextmanager
     def _arguments(self, x: Any) -> Iterator[Tuple[Any, Tuple[Any, ...], Dict[str, Any]]]:
-        vectors, marks = x[..., :-2].to(self._precision), x[..., -2:].detach() / self._unit
+        vectors = x[..., :-2].to(self._precision)
+        marks = x[..., -2:].detach() / self._unit
         mask = marks[..., 0] > LEAST_SHARE
         mask[:, 0] |= ~mask.any(dim=1)  # attention over nothing is not a number
         # Some models find positions and the last token by where the ids are not padding.
