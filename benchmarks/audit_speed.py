@@ -1,5 +1,6 @@
 """Time an audit of 100 models on a million rows of 10 classes."""
 
+import argparse
 import resource
 import time
 import warnings
@@ -16,13 +17,16 @@ def timed(call: Any, *arguments: Any) -> tuple[Any, float]:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10**6)
+    size = parser.parse_args().rows
     warnings.simplefilter("ignore")
     rng = np.random.RandomState(0)
-    y = rng.randint(10, size=10**6).astype(np.int8)
-    guesses = {
+    y = rng.randint(10, size=size).astype(np.int8)
+    predictions = {
         model: np.where(rng.rand(len(y)) < 0.8, y, np.roll(y, 1 + model)) for model in range(100)
     }
-    audit, start = timed(pgdl.Audit.from_predictions, guesses)
+    audit, start = timed(pgdl.Audit.from_predictions, predictions)
     rounds = []
     for _ in range(8):
         rows, asking = timed(audit.ask, 25)

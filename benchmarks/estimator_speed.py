@@ -41,7 +41,7 @@ if __name__ == "__main__":
     x = np.random.RandomState(0).rand(EXAMPLES, 28, 28, 1).astype(np.float32)
     estimator = pgdl.Estimator((x, np.arange(EXAMPLES) % 10))
     model = network(*(keras.layers.Conv2D(n, 3, 2, activation="relu") for n in (32, 64, 64)))
-    # The stand-ins, half as many made from those, and the training examples.
+    # The synthetic examples, half as many made from those, and the training examples.
     inputs, run = np.resize(x, (SAMPLES * 3 // 2 + EXAMPLES, *x.shape[1:])), tf.function(model)
 
     def bare() -> None:

@@ -3,6 +3,7 @@
 Both run on one thread and take turns. PyTorch has AdamW, whose step costs less than the kit's Muon.
 """
 
+import argparse
 import statistics
 import time
 from collections.abc import Callable
@@ -21,7 +22,7 @@ from pgdl_measures.backends.tf_keras.flow import BLOCKS, CONDITION, NARROW, WIDE
 from pgdl_measures.estimation.generator import BATCH  # noqa: E402
 
 
-class Twin(nn.Module):
+class InTorch(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         sizes = {"in": (12, NARROW, 3), "out": (NARROW, 12, 3)}
@@ -54,26 +55,29 @@ def seconds(step: Callable[[], object]) -> float:
 
 
 if __name__ == "__main__":
-    rng, twin = np.random.RandomState(0), Twin()
-    flow, optimizer = FlowNetwork((32, 32, 3), 10, rng), torch.optim.AdamW(twin.parameters())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=40)
+    runs = parser.parse_args().runs
+    rng, in_torch = np.random.RandomState(0), InTorch()
+    flow, optimizer = FlowNetwork((32, 32, 3), 10, rng), torch.optim.AdamW(in_torch.parameters())
     x, noise = np.float32(rng.randn(2, BATCH, 32, 32, 3))
     given = np.float32(rng.rand(BATCH)), np.zeros(BATCH, np.int32), np.zeros((BATCH, 3), np.float32)
     images, labels = torch.randn(BATCH, 3, 32, 32), torch.zeros(BATCH, dtype=torch.long)
 
     def learn() -> None:
         optimizer.zero_grad()
-        functional.mse_loss(twin(images, labels), images).backward()
+        functional.mse_loss(in_torch(images, labels), images).backward()
         optimizer.step()
 
     races = {
         "training": (lambda: flow.learn(1, x, noise, *given), learn),
         "sampling": (
             lambda: flow.velocity(x, *given),
-            torch.no_grad()(lambda: twin(images, labels)),
+            torch.no_grad()(lambda: in_torch(images, labels)),
         ),
     }
     for name, steps in races.items():
-        turns = [list(map(seconds, steps)) for _ in range(40)]
+        turns = [list(map(seconds, steps)) for _ in range(runs)]
         ours, ratio = (
             statistics.median(e) for e in zip(*((a, a / b) for a, b in turns), strict=True)
         )

@@ -41,6 +41,7 @@ NETWORKS = {
         *_conv(10, 1, activation=None),
         {"layer_name": "GlobalAveragePooling2D"},
     ],
+    "flowers": [*_vgg([16, 32, 32], 1, 64)[:-1], {"layer_name": "Dense", "units": 102}],
     "largest": _vgg([512], 2, 128),  # task 1's largest: 19 M
 }
 
@@ -49,7 +50,8 @@ def write_task(root: Path, network: str, models: int, examples: int) -> Path:
     """A task of CIFAR-sized noise, labelled at random. Returns its folder."""
     task, rng = task_in(root, network), np.random.default_rng(0)
     images = rng.random((min(examples, 5000), 32, 32, 3), np.float32)
-    labels = rng.permutation(len(images)) % 10
+    classes = 102 if network == "flowers" else 10
+    labels = rng.permutation(len(images)) % classes
     write_shards(task.folder, "train", images, labels)
     (shard,) = task.shards()
     for number in range(1, examples // 5000):
@@ -62,7 +64,7 @@ def write_task(root: Path, network: str, models: int, examples: int) -> Path:
             write_weights(folder / name, model)
         (folder / "config.json").write_text(json.dumps(config))
         cell = {"a": number % 2, "b": number // 2 % 2, "c": number // 4}
-        entries[number] = cell, {"train_acc": 0.1, "test_acc": rng.uniform(0, 0.1)}
+        entries[number] = cell, {"train_acc": 1 / classes, "test_acc": rng.uniform(0, 1 / classes)}
     grid = {"a": [0, 1], "b": [0, 1], "c": list(range(models // 4 + 1))}
     write_reference(task, grid, entries)
     return task.folder

@@ -30,7 +30,7 @@ from pgdl.contract.tasks import find_tasks  # noqa: E402
 from pgdl_measures import Probe  # noqa: E402
 from pgdl_measures.entry import Entry  # noqa: E402
 from pgdl_measures.expression import parse  # noqa: E402
-from pgdl_measures.families.winner_batches import mixup_examples, mixup_pairs  # noqa: E402
+from pgdl_measures.families.winner_batches import interpolations, mixup_pairs  # noqa: E402
 from pgdl_measures.registry import quick_measures  # noqa: E402
 
 BARE_BATCH = 99
@@ -44,10 +44,10 @@ def seconds_of(action: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
-def bare_seconds(model: Any, blends: Any) -> float:
-    """`winner`'s own blends through a plain tf.function, which is traced beforehand."""
-    starts = range(0, len(blends), BARE_BATCH)
-    batches = [tf.constant(blends[start : start + BARE_BATCH]) for start in starts]
+def bare_seconds(model: Any, mixed: Any) -> float:
+    """`winner`'s own mixup examples through a plain tf.function, which is traced beforehand."""
+    starts = range(0, len(mixed), BARE_BATCH)
+    batches = [tf.constant(mixed[start : start + BARE_BATCH]) for start in starts]
     forward = tf.function(model, autograph=False)
     forward(batches[0]), forward(batches[-1])
     return seconds_of(lambda: [forward(batch).numpy() for batch in batches])
@@ -59,10 +59,10 @@ def race(folders: list[Path], peer: Any) -> dict[str, list[float]]:
     contenders = {text: Entry(text).complexity for text in RACED} | ({"peer": peer} if peer else {})
     # On a dataset of its own, so that the contenders still pay for their first reading.
     probe = Probe(load_model(folders[0]), load_dataset(folders[0].parent))
-    (blends,) = mixup_examples(probe, mixup_pairs(probe), 0.5)
-    screen.say(f"winner runs {len(blends):,} blends")
+    (mixed,) = interpolations(probe, mixup_pairs(probe), 0.5)
+    screen.say(f"winner runs {len(mixed):,} mixup examples")
     for folder in folders:
-        times.setdefault("bare pass", []).append(bare_seconds(load_model(folder), blends))
+        times.setdefault("bare pass", []).append(bare_seconds(load_model(folder), mixed))
         for name, complexity in contenders.items():
             times.setdefault(name, []).append(seconds_of(complexity, load_model(folder), dataset))
     return times
@@ -108,6 +108,7 @@ def main() -> None:
     parser.add_argument("--networks", nargs="*", default=["small", "vgg", "nin"], choices=NETWORKS)
     parser.add_argument("--data", type=Path, nargs="*", default=[], help="also these tasks")
     parser.add_argument("--runs", type=int, default=3, help="of each network")
+    parser.add_argument("--examples", type=int, default=5000, help="of each training set")
     parser.add_argument("--step", type=int, default=1, help="take every Nth model of a task")
     parser.add_argument("--every-measure", action="store_true", help="time each measure once")
     arguments = parser.parse_args()
@@ -115,7 +116,8 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         sets = {
-            name: [write_task(Path(scratch), name, 1, 5000) / "model_0"] * arguments.runs
+            name: [write_task(Path(scratch), name, 1, arguments.examples) / "model_0"]
+            * arguments.runs
             for name in arguments.networks
         }
         for task in (task for root in arguments.data for task in find_tasks(root)):

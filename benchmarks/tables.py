@@ -22,10 +22,19 @@ def write_sweep(path: Path, rows: int) -> None:
     table.to_csv(path, index=False)
 
 
-def cost(path: Path, source: Path | None) -> tuple[float, float]:
+def cost(path: Path) -> tuple[float, float]:
     """The processor's seconds, which other jobs hardly change, and the peak memory in GB."""
-    command = ["compare", "--table", path, "--hparams", ",".join(HPARAMS), "--out", path.parent]
-    environment = {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(source or "")}
+    command = [
+        "compare",
+        "--table",
+        path,
+        "--hparams",
+        ",".join(HPARAMS),
+        "--out",
+        path.parent / "out",
+    ]
+    command += ["--measure", "*", "--no-cache"]
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
     child = subprocess.Popen(
         [sys.executable, "-m", "pgdl", *command], env=environment, stdout=subprocess.DEVNULL
     )
@@ -37,16 +46,9 @@ def cost(path: Path, source: Path | None) -> tuple[float, float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="*", default=[1000, 10_000])
-    parser.add_argument("--against", type=Path, help="another checkout's src/, for the first size")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "sweep.csv")
         for rows in arguments.rows:
             write_sweep(path, rows)
-            print("{:,} rows: {:.1f} s, {:.2f} GB".format(rows, *cost(path, None)), flush=True)
-            if arguments.against and rows == arguments.rows[0]:
-                print(
-                    "  the other checkout: {:.1f} s, {:.2f} GB".format(
-                        *cost(path, arguments.against)
-                    )
-                )
+            print("{:,} rows: {:.1f} s, {:.2f} GB".format(rows, *cost(path)), flush=True)

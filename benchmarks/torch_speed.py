@@ -1,7 +1,6 @@
-"""`winner` on PyTorch, over a bare pass of its own blends, and on a GPU against the CPU."""
+"""`winner` on PyTorch, over a bare pass of its own mixup examples."""
 
 import argparse
-import copy
 import statistics
 import time
 from collections.abc import Callable
@@ -12,10 +11,9 @@ import torch
 from torch import nn
 
 from pgdl.data.arrays import rows_of
-from pgdl_measures import NotApplicable, Probe
+from pgdl_measures import Probe
 from pgdl_measures.expression import parse
-from pgdl_measures.families.winner_batches import mixup_examples, mixup_pairs
-from pgdl_measures.registry import quick_measures
+from pgdl_measures.families.winner_batches import interpolations, mixup_pairs
 
 BARE_BATCH = 99
 
@@ -44,13 +42,13 @@ def seconds(action: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def race(model: nn.Module, device: str, runs: int) -> str:
-    x = np.random.default_rng(0).random((5000, 3, 32, 32), np.float32)
-    examples, model = rows_of(x, np.arange(5000) % 10), model.to(device).eval()
+def race(model: nn.Module, device: str, runs: int, count: int) -> str:
+    x = np.random.default_rng(0).random((count, 3, 32, 32), np.float32)
+    examples, model = rows_of(x, np.arange(count) % 10), model.to(device).eval()
     probe = Probe(model, examples)
-    (blends,) = mixup_examples(probe, mixup_pairs(probe), 0.5)
-    blends = np.moveaxis(blends[:], -1, 1)
-    batches = torch.tensor(np.ascontiguousarray(blends)).split(BARE_BATCH)
+    (mixed,) = interpolations(probe, mixup_pairs(probe), 0.5)
+    mixed = np.moveaxis(mixed[:], -1, 1)
+    batches = torch.tensor(np.ascontiguousarray(mixed)).split(BARE_BATCH)
 
     def bare() -> None:
         with torch.inference_mode():
@@ -64,37 +62,18 @@ def race(model: nn.Module, device: str, runs: int) -> str:
     base, ratio = (
         statistics.median(each) for each in zip(*((a, b / a) for a, b in turns), strict=True)
     )
-    return f"bare pass {base:.2f} s for {len(blends):,} blends; winner {ratio:.2f} times that"
-
-
-def differences(model: nn.Module, device: str) -> dict[str, float]:
-    """Each measure's relative difference from the CPU's value, on data that the model fits."""
-    x = np.random.default_rng(0).random((200, 3, 32, 32), np.float32)
-    last = [each for each in model.eval().modules() if hasattr(each, "bias")][-1]
-    with torch.no_grad():
-        last.bias -= model(torch.tensor(x)).mean(dim=0)
-        examples = rows_of(x, model(torch.tensor(x)).argmax(dim=1).numpy())
-    probes, found = [Probe(copy.deepcopy(model).to(each), examples) for each in ("cpu", device)], {}
-    for name in quick_measures():
-        try:
-            here, there = (parse(name).value(probe) for probe in probes)
-        except NotApplicable:
-            continue
-        found[name] = abs(there - here) / (abs(here) or 1)
-    return found
+    return (
+        f"bare pass {base:.2f} s for {len(mixed):,} mixup examples; winner {ratio:.2f} times that"
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu", help="another also compares every value")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--examples", type=int, default=5000)
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     torch.manual_seed(0)
     for build in (vgg, nin):
-        print(f"{build.__name__} in PyTorch: {race(build(), arguments.device, arguments.runs)}")
-    if arguments.device != "cpu":
-        # The bare pass above may use TF32, which the measures turn off.
-        for name, share in sorted(
-            differences(vgg(), arguments.device).items(), key=lambda d: -d[1]
-        ):
-            print(f"{name}: differs from the CPU's by {share:.1e}")
+        result = race(build(), arguments.device, arguments.runs, arguments.examples)
+        print(f"{build.__name__} in PyTorch: {result}")

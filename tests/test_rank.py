@@ -291,7 +291,7 @@ def test_a_dead_or_unreadable_model_goes_last_and_the_others_go_on(tmp_path):
 @pytest.mark.parametrize(
     ("models", "data", "message"),
     [
-        ([SIGN_NET], (SIGNED[0], [1, 1, 0, 0]), "worse than always guessing"),
+        ([SIGN_NET], (SIGNED[0], [1, 1, 0, 0]), "worse than always predicting"),
         ([SIGN_NET], (np.multiply(SIGNED[0], 255), SIGNED[1]), "divided by 255"),
         ([SIGN_NET, ([[-1, 1]], [2, -2])], SIGNED, "far apart"),
     ],

@@ -73,7 +73,7 @@ def test_partial_kendall_is_the_tau_of_what_was_added_to_the_settings_effect():
     found = pgdl.compare(runs, hparams=list(settings), measures="m").iloc[0]
     assert found.kendall < -0.3
     assert found.partial_kendall == pytest.approx(kendalltau(own, own + other).statistic, abs=0.03)
-    allowed = pgdl.compare(runs.assign(train_loss=own), hparams=list(settings))
+    allowed = pgdl.compare(runs.assign(train_loss=own), hparams=list(settings), measures="*")
     assert not abs(allowed.partial_kendall[0]) > allowed.partial_chance[0]
 
 
@@ -121,12 +121,12 @@ def test_a_sweep_is_scored_with_the_option_that_the_other_groups_favour(runs):
 
 
 def test_a_list_sweeps_an_option():
-    assert variants("dbi(layer=[0, -1], p=2) * mixup(weight=[0.3, 0.5])") == [
+    assert list(variants("dbi(layer=[0, -1], p=2) * mixup(weight=[0.3, 0.5])")) == [
         f"dbi(layer={layer}, p=2) * mixup(weight={weight})"
         for layer in (0, -1)
         for weight in (0.3, 0.5)
     ]
-    assert variants("dbi*mixup") == ["dbi*mixup"]
+    assert variants("dbi*mixup") == {"dbi*mixup": "dbi*mixup"}
     with pytest.raises(pgdl.PgdlError, match="stands for 0 measures"):
         variants("dbi(layer=[])")
 

@@ -58,7 +58,9 @@ def test_a_second_run_does_only_what_changed_even_in_a_file_that_no_key_covers(h
     (here / "c.py").write_text("import os\ndef f(x):\n    return x * float(os.environ['SCALE'])\n")
     line = "rank", "net.keras", "--data", "t.csv", "--label", "y", "--preprocess", "c.py:f"
     runs, real = [], Model.training_predictions.func
-    monkeypatch.setattr(Model, "training_guesses", property(lambda m: runs.append(1) or real(m)))
+    monkeypatch.setattr(
+        Model, "training_predictions", property(lambda m: runs.append(1) or real(m))
+    )
     texts = []
     for scale in "112":
         monkeypatch.setenv("SCALE", scale)

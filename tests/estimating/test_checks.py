@@ -109,7 +109,7 @@ def test_networks_that_learned_from_shifted_images_get_no_interval_that_misses()
     truth = table.train_accuracy - task.gaps[table.index]
     holds = truth.between(table.low, table.high)
     assert holds[chosen.augmentation != "shift"].all()
-    assert table.note[~holds].str.contains("little notice of the shifts").all()
+    assert table.note[~holds].str.contains("nearly invariant to shifts").all()
 
 
 def test_a_model_that_ignores_shifts_may_hide_memory():

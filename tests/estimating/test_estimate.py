@@ -71,7 +71,7 @@ def test_balanced_prefers_the_model_that_finds_the_rare_class():
 
 
 def test_a_model_that_is_worse_than_guessing_is_not_called_near_chance():
-    with pytest.warns(UserWarning, match=r"12\.0%, worse than always guessing .* \(88\.0%\)"):
+    with pytest.warns(UserWarning, match=r"12\.0%, worse than always predicting .* \(88\.0%\)"):
         pgdl.evaluate(threshold(-99), (APART, RARE), "mixup")
 
 
@@ -185,7 +185,7 @@ def test_the_command_writes_its_table_and_plot_and_says_what_to_do(here, workers
 
 
 def test_an_estimator_warns_of_flipped_labels_at_once_and_of_chance_when_it_lasts():
-    with pytest.warns(UserWarning, match="worse than always guessing"):
+    with pytest.warns(UserWarning, match="worse than always predicting"):
         assert pgdl.Estimator((APART, 1 - RARE), balanced=True)(threshold(0)) == 0
     estimator, lazy = pgdl.Estimator((APART, RARE), balanced=True), threshold(99)
     with warnings.catch_warnings(action="error", category=UserWarning):

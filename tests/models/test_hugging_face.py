@@ -185,7 +185,7 @@ def test_an_encoder_and_a_pipeline_take_the_same_texts(tokenizer, here):
     table = pgdl.estimate({"tfidf": tfidf, "tuned": "tuned", "plain": plain}, (texts, y), cv=False)
     assert table.loc["tuned"].equals(table.loc["plain"].rename("tuned"))
     assert table.train_accuracy["tfidf"] == 1
-    assert "too few to make stand-ins" in table.note["tfidf"]
+    assert "too few to make synthetic" in table.note["tfidf"]
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

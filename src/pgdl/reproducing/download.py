@@ -136,6 +136,6 @@ def _verify(part: Path, archive: Archive, etag: str) -> None:
         return
     part.unlink()
     raise PgdlError(
-        f"{archive.name}: its MD5 sum is {checksum}, not {archive.etag}. It was damaged on the way, "
-        "or is another file, and has been removed. Run again."
+        f"{archive.name}: its MD5 sum is {checksum}, not {archive.etag}. It was damaged on the "
+        "way, or is another file, and has been removed. Run again."
     )

@@ -216,9 +216,10 @@ def accuracy_by_drop(accuracies: Accuracies) -> float:
         gap -= (1 - fit) * shift_loss
         if on_synthetic < left_out:  # they are harder than fresh examples
             gap *= (1 - left_out + FLOOR) / (1 - on_synthetic + FLOOR)
-        else:  # memorization shows in them too, but only in those that the model gets right
-            share = min(1, accuracies.synthetic / (on_synthetic or 1))
-            gap += fit * share * (on_synthetic - left_out)
+        elif left_out >= on_synthetic / 2:  # memorization shows in them too
+            gap += fit * (on_synthetic - left_out)
+        else:  # it accounts for most hits, so the whole of it could be more than the model has
+            gap += fit * (on_synthetic - left_out) * min(1, accuracies.synthetic / on_synthetic)
     return accuracies.training - max(gap, 0)
 
 

@@ -10,6 +10,7 @@ import pytest
 import pgdl
 from pgdl.data.arrays import rows_of
 from pgdl_measures import Probe
+from pgdl_measures.families import curvature
 from pgdl_measures.registry import MEASURES
 
 torch = pytest.importorskip("torch", reason="needs PyTorch: pip install '.[torch]'")
@@ -217,9 +218,14 @@ def test_every_measure_equals_the_plain_twins_and_the_model_is_left_as_it_was(ki
     torch.manual_seed(0)
     model, twin, x = AWKWARD[kind]()
     before = snapshot(model)
-    found, expected = (pgdl.evaluate(each, (x, Y), QUICKER).iloc[0] for each in (model, twin))
+    measures = QUICKER
+    if kind in ("weight norm", "weight norm by a hook", "spectral norm", "pruned", "standardised"):
+        # Curvature is in the stored weights, which these do not share with their plain forms.
+        measures = [text for text in QUICKER if not hasattr(curvature, text.partition("(")[0])]
+        assert pgdl.evaluate(model, (x, Y), "hessian_top(samples=60)").iloc[0, 0] > 0
+    found, expected = (pgdl.evaluate(each, (x, Y), measures).iloc[0] for each in (model, twin))
     assert snapshot(model) == before
-    assert expected[QUICKER].notna().sum() >= 12
+    assert expected[measures].notna().sum() >= 12
     assert found.get("note") == expected.get("note")
     found, expected = (row.drop("note", errors="ignore").to_dict() for row in (found, expected))
     assert found == pytest.approx(expected, rel=2e-3, abs=1e-6, nan_ok=True)

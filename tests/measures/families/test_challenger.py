@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from helpers import SIGN_NET, SPLIT, SPLIT_NET, dataset, dense_net, value
-from pgdl_measures.estimation.synthetic_examples import aligned
 
 from pgdl_measures import Probe
 from pgdl_measures.estimation.edges import EdgeModel
+from pgdl_measures.estimation.synthetic import aligned
 from pgdl_measures.families.challenger import synthetic_examples
 
 

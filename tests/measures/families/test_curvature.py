@@ -145,7 +145,15 @@ def test_maps_that_the_last_layer_reads_whole_are_not_averaged(name):
         assert value(name, torch.nn.Sequential(*layers), x, Y) == pytest.approx(expected, rel=1e-4)
 
 
-def test_features_that_cannot_be_found_give_no_collapse():
-    model = Head(lambda h: h[:, 1] / h[:, 1].sum(1, keepdim=True).add(1))
-    with pytest.raises(NotApplicable, match="not a linear function"):
-        value("neural_collapse", model, SEQUENCES, Y)
+def test_the_features_are_what_the_last_kernel_gets_after_any_arithmetic():
+    def pooled(h):
+        return h[:, 1] / h[:, 1].sum(1, keepdim=True).add(1)
+
+    model = Head(pooled)
+    received = []
+    last = [part for part in model.modules() if isinstance(part, torch.nn.Linear)][-1]
+    hook = last.register_forward_pre_hook(lambda _, inputs: received.append(inputs[0].detach()))
+    model(torch.tensor(SEQUENCES))
+    hook.remove()
+    expected = value("neural_collapse", torch.nn.Sequential(last), received[0].numpy(), Y)
+    assert value("neural_collapse", model, SEQUENCES, Y) == pytest.approx(expected, rel=1e-3)

@@ -1,4 +1,4 @@
-"""The proving ground's sets of mixed learners on tables and texts, as analysts have them."""
+"""The benchmark suite's sets of mixed learners on tables and texts, as analysts have them."""
 
 import copy
 import pickle
@@ -38,7 +38,7 @@ class Mixed(NamedTuple):
     form: str = "table"  # or "texts", "tfidf", "embeddings", "tuned" or "with networks"
     noise_columns: int = 0
     wrong_labels: float = 0.0
-    sealed: bool = False
+    held_out: bool = False
 
 
 class Problem(NamedTuple):
@@ -77,19 +77,19 @@ MIXED = {
     "reviews_embeddings": Mixed("reviews", 500, "embeddings"),
     "reviews_tuned": Mixed("reviews", 400, "tuned"),
     "emotion_tuned": Mixed("emotion", 400, "tuned"),
-    "churn": Mixed("churn", 700, sealed=True),
-    "jobs": Mixed("jobs", 800, sealed=True),
-    "segments_among_noise": Mixed("segment", 400, noise_columns=80, sealed=True),
-    "diamonds": Mixed("diamonds", 1500, "with networks", sealed=True),
-    "questions_texts": Mixed("questions", 800, "texts", sealed=True),
-    "hate_tfidf": Mixed("hate", 1000, "tfidf", sealed=True),
-    "requests_embeddings": Mixed("requests", 300, "embeddings", sealed=True),
-    "crashes": Mixed("crashes", 800, sealed=True),
-    "wages": Mixed("wages", 500, sealed=True),
-    "opinions_embeddings": Mixed("opinions", 400, "embeddings", sealed=True),
-    "offensive_texts": Mixed("offensive", 800, "texts", sealed=True),
-    "questions_tuned": Mixed("questions", 400, "tuned", sealed=True),
-    "letters_many": Mixed("letters", 6000, sealed=True),
+    "churn": Mixed("churn", 700, held_out=True),
+    "jobs": Mixed("jobs", 800, held_out=True),
+    "segments_among_noise": Mixed("segment", 400, noise_columns=80, held_out=True),
+    "diamonds": Mixed("diamonds", 1500, "with networks", held_out=True),
+    "questions_texts": Mixed("questions", 800, "texts", held_out=True),
+    "hate_tfidf": Mixed("hate", 1000, "tfidf", held_out=True),
+    "requests_embeddings": Mixed("requests", 300, "embeddings", held_out=True),
+    "crashes": Mixed("crashes", 800, held_out=True),
+    "wages": Mixed("wages", 500, held_out=True),
+    "opinions_embeddings": Mixed("opinions", 400, "embeddings", held_out=True),
+    "offensive_texts": Mixed("offensive", 800, "texts", held_out=True),
+    "questions_tuned": Mixed("questions", 400, "tuned", held_out=True),
+    "letters_many": Mixed("letters", 6000, held_out=True),
 }
 
 
@@ -118,18 +118,18 @@ def _trained(spec: Mixed, home: Path) -> Problem:
     train, test, y, y_test = x[:size], x[size:], labels[:size], labels[size:]
     if spec.form == "tuned":
         models = dict(_tuned(train, y))
-        guesses = [
+        predictions = [
             _encoded(model, test, lambda out, _: out.logits.argmax(1)) for model in models.values()
         ]
-        return Problem(models, train, y, np.equal(guesses, y_test), {}, test, y_test)
+        return Problem(models, train, y, np.equal(predictions, y_test), {}, test, y_test)
     models = {name: model.fit(train, y) for name, model in _learners(spec.form)}
-    guesses, preprocess = [model.predict(test) for model in models.values()], {}
+    predictions, preprocess = [model.predict(test) for model in models.values()], {}
     if spec.form == "with networks":
         encoder = _columns().fit(train)
         for name, (network, guess) in _networks(*map(encoder.transform, (train, test)), y):
             models[name], preprocess[name] = network, encoder
-            guesses.append(guess)
-    return Problem(models, train, y, np.equal(guesses, y_test), preprocess, test, y_test)
+            predictions.append(guess)
+    return Problem(models, train, y, np.equal(predictions, y_test), preprocess, test, y_test)
 
 
 def _learners(form: str) -> Iterator[tuple[str, Any]]:

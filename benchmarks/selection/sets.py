@@ -1,4 +1,4 @@
-"""The proving ground's own sets of models, each trained on one training set with PyTorch."""
+"""The benchmark suite's own sets of models, each trained on one training set with PyTorch."""
 
 import copy
 import itertools
@@ -35,8 +35,7 @@ class Set(NamedTuple):
     train: Callable[[Data, Path], Models]  # the path is the folder of prepared data
     wrong_labels: float = 0.0
     side: int = 0  # to enlarge the images to
-    sealed: bool = False
-    synthetic: int = 0  # fewer than the default, where a CPU would take too long
+    held_out: bool = False
 
     def data(self, folder: Path) -> Data:
         def inputs(x: np.ndarray) -> torch.Tensor:
@@ -182,17 +181,17 @@ SETS = {
     "fashion_augmented": Set("fashion", 1500, partial(convolutional, augment=["flip+shift"])),
     "fashion_mislabelled": Set("fashion", 1500, mixed, wrong_labels=0.15),
     "cifar_checkpoints": Set("cifar10", 4000, one_run),
-    "cifar_tuned": Set("cifar10", 400, tuned_backbones, side=64, synthetic=1500),
+    "cifar_tuned": Set("cifar10", 400, tuned_backbones, side=64),
     "letters": Set("letters", 1000, tabular),
     "satellite_imbalanced": Set("satellite", 1000, tabular),
     "spam": Set("spam", 500, tabular),
     "phonemes": Set("phonemes", 1000, tabular),
     "genes": Set("genes", 400, tabular),
     "digits_mislabelled": Set("digits", 600, tabular, wrong_labels=0.15),
-    "banking_tuned": Set("banking", 462, tuned_encoders, synthetic=1000),
+    "banking_tuned": Set("banking", 462, tuned_encoders),
     "spoken_digits": Set("spoken", 600, mixed),
     "cifar20_mixed": Set("cifar20", 2000, mixed),
-    "cifar20_tuned": Set("cifar20", 500, tuned_backbones, side=64, synthetic=1500),
+    "cifar20_tuned": Set("cifar20", 500, tuned_backbones, side=64),
     "pens_mislabelled": Set("pens", 500, tabular, wrong_labels=0.15),
     "telescope": Set("telescope", 1000, tabular),
     "textures": Set("textures", 300, tabular),
@@ -201,11 +200,11 @@ SETS = {
     "cifar20_augmented": Set("cifar20", 800, partial(convolutional, augment=["flip+shift"])),
     "cifar100": Set("cifar100", 2000, brief),
     "cifar_half_augmented": Set(
-        "cifar10", 1000, partial(convolutional, augment=["flip+shift", ""]), sealed=True
+        "cifar10", 1000, partial(convolutional, augment=["flip+shift", ""]), held_out=True
     ),
-    "mnist_shifted": Set("mnist", 600, partial(convolutional, augment=["shift"]), sealed=True),
-    "mnist": Set("mnist", 500, brief, sealed=True),
-    "glyphs": Set("glyphs", 600, brief, sealed=True),
+    "mnist_shifted": Set("mnist", 600, partial(convolutional, augment=["shift"]), held_out=True),
+    "mnist": Set("mnist", 500, brief, held_out=True),
+    "glyphs": Set("glyphs", 600, brief, held_out=True),
 }
 
 

@@ -1,4 +1,4 @@
-"""Judge `pgdl.estimate` and its intervals, by cross-validation and by stand-ins, against rivals.
+"""Judge `pgdl.estimate` and its intervals, from each kind of evidence, against rivals.
 
 Each set's results are kept as they arrive, so a stopped run goes on. Remove them after an edit.
 """
@@ -9,24 +9,29 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from mixed import MIXED, Problem, problem
-from score import DRAWS, loss, own_set
-from sets import SETS
+from sets import SETS, scores, trained
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import pgdl
 from pgdl.contract.files import replacing
 
-SEALED = [name for name, each in (MIXED | SETS).items() if each.sealed]
-DEVELOPMENT = [name for name in MIXED | SETS if name not in SEALED]
+DRAWS = 200
+HELD_OUT = [name for name, each in (MIXED | SETS).items() if each.held_out]
+DEVELOPMENT = [name for name in MIXED | SETS if name not in HELD_OUT]
 
 
 def problem_of(name: str, home: Path) -> Problem:
     if name in MIXED:
         return problem(name, home)
-    models, _, hits = own_set(name, home)
-    x, y, *test = (each.cpu().numpy() for each in SETS[name].data(home / "data"))
-    return Problem(models, x, y, hits, {}, *test)
+    data, models = trained(name, home)
+    with torch.no_grad():
+        batches = data.x_test.split(500)
+        predictions = [torch.cat([scores(m, x).argmax(1) for x in batches]) for m in models]
+    hits = (torch.stack(predictions) == data.y_test).cpu().numpy()
+    x, y, *test = (tensor.cpu().numpy() for tensor in data)
+    return Problem(dict(enumerate(models)), x, y, hits, {}, *test)
 
 
 def judged(name: str, home: Path) -> pd.DataFrame:
@@ -35,9 +40,9 @@ def judged(name: str, home: Path) -> pd.DataFrame:
     truth = pd.Series(hits.mean(axis=1), list(models))
     objects = {key: model for key, model in models.items() if hasattr(model, "get_params")}
     tables = {}
-    for method, cv in {"stand-ins": False, **({"as given": 5} if objects else {})}.items():
+    for method, cv in {"synthetic": False, **({"as given": 5} if objects else {})}.items():
         tables[method] = pgdl.estimate(models, (x, y), preprocess=preprocess or None, cv=cv)
-    first, column = tables["stand-ins"], "estimated_accuracy"
+    first, column = tables["synthetic"], "estimated_accuracy"
     tables["training accuracy"] = first[["train_accuracy"]].set_axis([column], axis=1)
     if objects:
         folds = StratifiedKFold(5, shuffle=True, random_state=1)
@@ -63,9 +68,12 @@ def kept(name: str, home: Path) -> pd.DataFrame:
     return pd.read_pickle(path)
 
 
-def loss_of_pick(rows: pd.DataFrame) -> float:
-    has_pick = rows.estimated_accuracy.notna().mean() >= 0.5
-    return loss(*rows.fillna(0).to_numpy().T) if has_pick else np.nan
+def regret_of_pick(rows: pd.DataFrame) -> float:
+    """Return the points by which the top pick trails the best model. A tie is broken at random."""
+    if rows.estimated_accuracy.notna().mean() < 0.5:
+        return np.nan
+    is_top = rows.estimated_accuracy == rows.estimated_accuracy.max()
+    return float(100 * (rows.truth.max() - rows.truth[is_top].mean()))
 
 
 def report(rows: pd.DataFrame) -> None:
@@ -73,28 +81,31 @@ def report(rows: pd.DataFrame) -> None:
     rows = rows.assign(
         error=100 * (estimate - rows.truth).abs(),
         bias=100 * (estimate - rows.truth),
-        cover=(100.0 * rows.truth.between(rows.low, rows.high)).where(rows.low.notna()),
+        coverage=(100.0 * rows.truth.between(rows.low, rows.high)).where(rows.low.notna()),
         width=100 * (rows.high - rows.low),
-        figures=100.0 * estimate.notna(),
+        estimates=100.0 * estimate.notna(),
     )
     draws = rows.groupby(["method", "set", "draw"], sort=False)[["estimated_accuracy", "truth"]]
-    lost = draws.apply(loss_of_pick).groupby(["method", "set"]).mean()
-    means = ["error", "bias", "cover", "width", "figures"]
-    sets = rows.groupby(["method", "set"], sort=False)[means].mean().assign(loss=lost)
+    lost = draws.apply(regret_of_pick).groupby(["method", "set"]).mean()
+    means = ["error", "bias", "coverage", "width", "estimates"]
+    sets = rows.groupby(["method", "set"], sort=False)[means].mean().assign(regret=lost)
     print(
-        sets.loc[sets.index.get_level_values(0).isin(["stand-ins", "as given"])]
+        sets.loc[sets.index.get_level_values(0).isin(["synthetic", "as given"])]
         .round(1)
         .to_string()
     )
     summary = sets.groupby("method", sort=False).agg(
-        sets=("loss", "size"), loss=("loss", "mean"), worst=("loss", "max"), error=("error", "mean")
+        sets=("regret", "size"),
+        regret=("regret", "mean"),
+        worst=("regret", "max"),
+        error=("error", "mean"),
     )
     print(summary.round(2).to_string())
-    own = rows[rows.method.isin(["stand-ins", "as given"])].drop_duplicates(
+    own = rows[rows.method.isin(["synthetic", "as given"])].drop_duplicates(
         ["set", "model", "evidence"]
     )
-    by_set = own.groupby(["evidence", "set"]).cover.mean()
-    intervals = own.groupby("evidence")[["cover", "width", "figures"]].mean()
+    by_set = own.groupby(["evidence", "set"]).coverage.mean()
+    intervals = own.groupby("evidence")[["coverage", "width", "estimates"]].mean()
     print(
         intervals.assign(sets_under_60=(by_set < 60).groupby("evidence").sum()).round(1).to_string()
     )
@@ -103,10 +114,10 @@ def report(rows: pd.DataFrame) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", help="[default: the development sets]")
-    parser.add_argument("--sealed", action="store_true", help="those instead; only when frozen")
-    parser.add_argument("--home", type=Path, default=Path("out/ground"), help="holds data/")
+    parser.add_argument("--held-out", action="store_true", help="those instead; only when frozen")
+    parser.add_argument("--home", type=Path, default=Path("out/selection"), help="holds data/")
     arguments = parser.parse_args()
-    names = arguments.sets or (SEALED if arguments.sealed else DEVELOPMENT)
+    names = arguments.sets or (HELD_OUT if arguments.held_out else DEVELOPMENT)
     with warnings.catch_warnings(action="ignore"):
         table = pd.concat([kept(name, arguments.home) for name in names], ignore_index=True)
     report(table)

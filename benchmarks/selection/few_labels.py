@@ -88,9 +88,10 @@ def lead(differences: pd.Series) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=5)
-    parser.add_argument("--home", type=Path, default=Path("out/ground"), help="holds data/")
+    parser.add_argument("--home", type=Path, default=Path("out/selection"), help="holds data/")
+    parser.add_argument("--sources", nargs="+", choices=SOURCES, default=list(SOURCES))
     arguments, results = parser.parse_args(), {}
-    for source in SOURCES:
+    for source in arguments.sources:
         for seed in range(arguments.draws):
             path = arguments.home / "few_labels" / f"{source}_{seed}.json"
             if not path.exists():
