@@ -4,7 +4,9 @@ from typing import Callable, Optional
 
 import numpy as np
 
+from ..estimation.edges import alignment_for
 from ..estimation.generator import LEARNED_FROM, State, trainer
+from ..estimation.synthetic import Alignment
 from ..estimation.trial import PARENTS, too_few
 from ..examples import most_examples
 from ..probe import Probe
@@ -56,8 +58,11 @@ def generated_gap(probe: Probe, *, steps: int = 0, samples: int = 6000) -> float
 
 
 def needs_generator(probe: Probe) -> bool:
+    """Return whether there are enough images, whose pixels a generator's loss can go by."""
     has_images = len(probe.input_shape) == 3 and probe.input_shape[-1] <= 4
-    return has_images and not too_few(probe.sample(PARENTS).y, probe.count())
+    if not has_images or too_few(probe.sample(PARENTS).y, probe.count()):
+        return False
+    return alignment_for(probe) is not Alignment.NONE
 
 
 def trainer_for(probe: Probe, steps: int, samples: int) -> Callable[[State], State]:
