@@ -12,7 +12,7 @@ def taus_by_hparam(values: np.ndarray, gaps: np.ndarray, codes: Codes) -> dict[s
     taus = {}
     for name, u, v, sets in _neighbours(codes):
         agreement = np.sign(values[u] - values[v]) * np.sign(gaps[u] - gaps[v])
-        taus[name] = float(np.mean(_means(agreement, sets)))
+        taus[name] = round(float(np.mean(_means(agreement, sets))), 12) + 0.0  # and never -0.0
     return taus
 
 
