@@ -11,6 +11,7 @@ COLUMNS = [
     *("task", "measure", "cmi", "cmi_low", "cmi_high", "chance", "kendall", "granulated_kendall"),
     *("sign_error", "diff_low", "diff_high", "seconds", "note", "baseline"),
     *("kendall_low", "kendall_high", "partial_kendall", "partial_chance", "chance_of_best"),
+    "worst_change",
 ]
 
 

@@ -174,7 +174,8 @@ def test_a_zip_that_leans_on_the_workbench_is_not_kept(here):
     assert pgdl("pack", "--submission", entry).code == 0
     sound = (here / "dist/submission.zip").read_bytes()
     write_entry(entry, header="import pgdl.running.pool")
-    run = pgdl("pack", "--submission", entry)
+    assert "the entry imports pgdl, which" in pgdl("pack", "--submission", entry).text
+    run = pgdl("pack", "--submission", entry, "--has", "pgdl")
     assert run.code == 1
     assert "No module named 'pgdl.running'" in run.text
     assert [path.read_bytes() for path in (here / "dist").iterdir()] == [sound]

@@ -28,6 +28,7 @@ COARSE = {"sharpness": 0.02, "pac_bayes": 0.02, "constrained_margin": 0.01, "aug
 # Those that the changelog names, on the one model with batch norm. Other tests work them by hand.
 CHANGED = {"sharpness": 82047, "pac_bayes": 913.98, "weight_alpha": 9.377}
 CHANGED["augment_consistency"] = 10.4437  # which test_peers.py checks
+CHANGED["manifold_mixup"] = 0.0903914  # after the ReLU, as test_paper_measures.py checks
 
 
 @pytest.mark.parametrize("model", VALUES)

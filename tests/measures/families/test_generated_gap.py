@@ -7,6 +7,7 @@ from helpers import SIGN_NET, dense_net, pgdl, read, value
 
 from pgdl_measures.estimation import generator
 from pgdl_measures.examples import Sample
+from pgdl_measures.families import generated_gap
 
 SPY = """
 import os
@@ -48,7 +49,11 @@ def test_other_inputs_get_the_stand_ins_of_estimated_gap():
 
 
 @pytest.mark.slow
-def test_one_worker_trains_for_a_task_and_the_values_do_not_depend_on_the_workers(here):
+def test_one_worker_trains_for_a_task_and_the_values_do_not_depend_on_the_workers(
+    here, monkeypatch
+):
+    # The plugin is also imported in this process, so have its patch undone after the test.
+    monkeypatch.setattr(generated_gap, "trainer", generator.trainer)
     Path("spy.py").write_text(SPY.format(here=str(here)))
     measure = "--plugin", "spy.py", "--measure", "generated_gap(steps=3, samples=100)"
     command = "score", "--task", "fashion_vgg", "--limit", 3, *measure
