@@ -94,8 +94,8 @@ def by_natekar() -> Values:
         logits = model(Augmenter(x, batchSize=500).augment())
         return tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True)(y, logits)
 
-    # They blend before the first layer's activation, which is the same as blending its inputs.
-    # Where that layer and its activation come as one block, they blend after it.
+    # They mix before the first layer's activation, which is the same as mixing its inputs.
+    # Where that layer and its activation come as one block, they mix after it.
     first, *rest = network().layers
     block = tf.keras.Sequential([tf.keras.Sequential([first]), *rest])
     block(X[:1])

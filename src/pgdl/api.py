@@ -79,9 +79,9 @@ def evaluate(
     seed : int
         Chooses the samples of the training set, which are the same for every model.
     repeats : int
-        The number of seeds to average over. Above 1, the table gains `<measure>_sd`, and
-        `tied_with`, which names the next model if a paired t-test on the first measure cannot tell
-        the two apart at 5%.
+        The number of seeds to average over, counting up from `seed`. Above 1, the table gains
+        `<measure>_sd`, and `tied_with`, which names the next model if a paired t-test on the first
+        measure cannot tell the two apart at 5%.
     label : str, optional
         For a table, the column of labels.
     divide_by : float
@@ -101,9 +101,9 @@ def evaluate(
     Returns
     -------
     DataFrame
-        A row for each model, in the order given, except that a dead or unmeasured model goes last.
-        It has a column for each measure, `train_accuracy`, and `note` if any model has something to
-        explain. Each note is also raised as a warning.
+        A row for each model, in the order given, except that a model goes last if it has no value
+        or predicts one class for everything. It has a column for each measure, `train_accuracy`,
+        and `note` if any model has something to explain. Each note is also raised as a warning.
 
     References
     ----------

@@ -18,7 +18,7 @@ from pgdl.contract.tasks import Task, find_tasks
 FRAMEWORKS = ("keras", "torch")
 
 
-@dataclass
+@dataclass(repr=False)
 class LoadedTask:
     name: str
     models: Mapping[str, Any]
@@ -29,6 +29,9 @@ class LoadedTask:
     losses: pd.DataFrame
     _task: Task
     _framework: str
+
+    def __repr__(self) -> str:
+        return f"<task {self.name!r}, with {len(self.models)} models in {self._framework}>"
 
     @cached_property
     def test(self) -> Any:
@@ -45,6 +48,7 @@ def load_task(path: str | PathLike[str], framework: str = "keras") -> LoadedTask
     framework : {"keras", "torch"}
         With "keras", models are `Sequential` and examples are an unbatched `tf.data.Dataset`. With
         "torch", they are an `nn.Sequential` and a `TensorDataset`, with channels first.
+        Either way, an example is a pair (x, y), and a model returns logits.
 
     Returns
     -------

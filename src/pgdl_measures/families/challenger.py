@@ -41,7 +41,7 @@ def challenger(probe: Probe, *, samples: int = 7000) -> float:
     0.22
     """
     probe.require_continuous()
-    inputs, labels = probe.share(("stand-ins", samples), lambda: synthetic_examples(probe, samples))
+    inputs, labels = probe.share(("synthetic", samples), lambda: synthetic_examples(probe, samples))
     fresh = output_margins(probe.logits(inputs), labels) <= 0
     seen = output_margins(probe.sample_logits(CLEAN_SAMPLES), probe.sample(CLEAN_SAMPLES).y) <= 0
     return float(fresh.mean() - seen.mean())
