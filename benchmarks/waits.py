@@ -60,7 +60,7 @@ def one_turn(checkout: Path, task: Path, flowers: Path) -> dict[str, float]:
         compare("first", 1)
         seconds["compare, all cached, into a new folder"] = compare("second", 1)
         seconds["compare, after an edit to a plugin"] = compare("second", 2)
-        seconds["winner, on 102 classes of 10"] = float(
+        seconds["winner, on 102 small classes"] = float(
             run(checkout, folder, "-c", WINNER, flowers)[1]
         )
     return seconds
@@ -71,11 +71,13 @@ if __name__ == "__main__":
     parser.add_argument("against", type=Path, help="the other checkout")
     parser.add_argument("--task", type=Path, default=KIT / "sample_data/input_data/fashion_vgg")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--images", type=int, default=10, help="of each of the 102 classes")
     arguments = parser.parse_args()
     from networks import write_task
 
     with tempfile.TemporaryDirectory() as scratch:
-        tasks = arguments.task.resolve(), write_task(Path(scratch), "flowers", 2, 1020)
+        flowers = write_task(Path(scratch), "flowers", 2, 102 * arguments.images)
+        tasks = arguments.task.resolve(), flowers
         checkouts = KIT, arguments.against.resolve()
         turns = [[one_turn(own, *tasks) for own in checkouts] for _ in range(arguments.runs)]
     for work in turns[0][0]:

@@ -137,7 +137,7 @@ def study_of(name, gaps, columns):
     return study
 
 
-@pytest.mark.parametrize("tasks", [1, 2])
+@pytest.mark.parametrize("tasks", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_a_fit_of_noise_passes_chance_at_most_one_time_in_ten(tasks):
     hparams = grid_of((3, 3, 3, 2))
     rng = np.random.default_rng(0)

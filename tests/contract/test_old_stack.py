@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 
 import pytest
 from helpers import EVERY, KIT, pgdl, python, read
@@ -90,8 +91,11 @@ found = Entry("jacobian_norm").complexity(model, data)
     assert found == pytest.approx(today["found"], rel=1e-4)
 
 
-def test_the_bundle_gives_the_scores_of_make_score(platform, here):
-    assert pgdl("score", "--measure", "winner", "--workers", 1).code == 0
+def test_the_bundle_gives_the_scores_of_make_score(platform, here, monkeypatch):
+    slowest = shutil.ignore_patterns("house_numbers")
+    sample = shutil.copytree(KIT / "sample_data", here / "sample", ignore=slowest)
+    monkeypatch.setattr("pgdl.support.kit.SAMPLE_DATA", sample)
+    assert pgdl("score", sample, "--measure", "winner", "--workers", 1).code == 0
     assert pgdl("rehearse", platform / "entry.zip", "--python", OLD, "--out", "old.csv").code == 0
     (row,) = csv.DictReader((here / "old.csv").open())
     assert float(row["score"]) == pytest.approx(

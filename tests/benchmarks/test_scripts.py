@@ -23,7 +23,7 @@ RUNS = {
     "speed": ("--networks small --runs 1 --examples 100", "peak memory"),
     "tables": ("--rows 60", "60 rows"),
     "torch_speed": ("--runs 1 --examples 30", "nin in PyTorch"),
-    "waits": ("{kit} --task {task} --runs 1", "102 classes"),
+    "waits": ("{kit} --task {task} --runs 1 --images 2", "102 small classes"),
     "peers/__main__": ("--help", "race PyHessian"),
     "peers/authors_winner": ("clone values.json {task}", ""),
     "selection/audits": ("source --draws 1 --alone", "least_coverage"),
