@@ -1,4 +1,4 @@
-"""Run the README's snippet, which prints its output and draws its picture, estimates.png."""
+"""Run the README's audit, which prints its output and draws its picture, estimates.png."""
 
 import contextlib
 import re
@@ -6,6 +6,6 @@ from pathlib import Path
 
 if __name__ == "__main__":
     docs = Path(__file__).resolve().parent
-    (snippet,) = re.findall(r"```python\n(.*?)```", (docs.parent / "README.md").read_text(), re.S)
+    _, snippet = re.findall(r"```python\n(.*?)```", (docs.parent / "README.md").read_text(), re.S)
     with contextlib.chdir(docs):
         exec(snippet, {})

@@ -40,7 +40,8 @@ def example(name):
 
 
 def test_the_readmes_snippet_prints_what_it_shows_and_picks_the_best_model(here, capsys):
-    (snippet,), names = blocks("../README.md", "python"), {}
+    _, snippet = blocks("../README.md", "python")
+    names = {}
     exec(snippet, names)
     table = names["table"]
     truth = {type(m).__name__: m.score(names["pool"], names["unknown"]) for m in names["models"]}
@@ -55,6 +56,7 @@ def test_the_readmes_snippet_prints_what_it_shows_and_picks_the_best_model(here,
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_example_scores_the_manuals_own_measure(capsys):
     (manuals,) = blocks("measures.md", "python")
+    assert manuals == blocks("../README.md", "python")[0]
     assert manuals[manuals.index("@measure") :] in (KIT / "examples/own_measure.py").read_text()
     assert len(example("own_measure")["table"]) == 32
     printed = capsys.readouterr().out
