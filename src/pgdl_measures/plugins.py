@@ -80,8 +80,16 @@ def _imported(nodes: List[Any]) -> Set[str]:
 
 
 def _texts(nodes: List[Any]) -> List[str]:
-    constants = (vars(node).get("value", vars(node).get("s")) for node in nodes)  # `s` before 3.8
-    return sorted({text for text in constants if isinstance(text, str) and text.isprintable()})
+    return sorted({text for text in map(_text, nodes) if text and text.isprintable()})
+
+
+def _text(node: Any) -> str:
+    """A string's content, or the pattern w_*.txt for f"w_{k}.txt", which must start with text."""
+    if isinstance(node, ast.JoinedStr):
+        pattern = "".join(_text(part) or "*" for part in node.values)
+        return "" if pattern.startswith("*") else pattern
+    constant = vars(node).get("value", vars(node).get("s"))  # `s` before Python 3.8
+    return constant if isinstance(constant, str) else ""
 
 
 def _files_named(texts: List[str], folder: Path, depth: int = 3) -> Iterator[Path]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import parameters
 from .backends import network_of
-from .backends.base import SecondOrder
+from .backends.base import Network, SecondOrder
 from .backends.loans import Loan
 from .errors import MeasureError, NotApplicable, NotFinite
 from .examples import Sample, most_examples
@@ -81,10 +81,11 @@ class Probe:
         self._examples = examples_of(dataset)
         self._model = model
         self._framework: Optional[str] = None  # of the measure that is running
+        self._is_measuring = False
         self._loan: Optional[Loan] = None
         # Where the head can be had, it spares a pass over the whole training set.
         self._few = (self._examples.head(FEW) or self._examples.sample(FEW, seed)).x
-        self._network = network_of(
+        self._original = network_of(
             model, self._few, self._examples.longest_text, self._examples.kind
         )
         self._memory: Dict[Any, Any] = {}
@@ -104,18 +105,21 @@ class Probe:
     def model(self) -> Any:
         """The network in its own framework, or in the one that the measure's decorator names.
 
-        A measure may change its weights, and no other measure will see that.
+        A measure may change its weights, and no other measure will see that. It must then call the
+        model itself, since the probe's methods are for the trained weights.
         """
         return self._lent().model
 
     def as_input(self, x: np.ndarray) -> Any:
         """Return a batch as `model` takes it. For PyTorch, that is a tensor in its own layout."""
-        return self._lent().as_input(x, self._network.layout)
+        return self._lent().as_input(x, self._original.layout)
 
     @contextlib.contextmanager
     def measuring(self, framework: Optional[str]) -> Iterator[None]:
         """Give one measure a `model` of its own for the length of the block."""
-        outer = self._framework, self._loan
+        self._require_trained_weights()
+        outer = self._is_measuring, self._framework, self._loan
+        self._is_measuring = True
         self._framework = framework
         self._loan = None
         try:
@@ -123,17 +127,33 @@ class Probe:
         finally:
             if self._loan and self._loan.end():
                 self._memory.clear()  # some of which may come from the changed weights
-            self._framework, self._loan = outer
+            self._is_measuring, self._framework, self._loan = outer
 
     def _lent(self) -> Loan:
         self._loan = self._loan or Loan(self._model, self._framework)
         return self._loan
 
+    @property
+    def _network(self) -> Network:
+        self._require_trained_weights()
+        return self._original
+
+    def _require_trained_weights(self) -> None:
+        if self._loan and self._loan.has_changed():
+            raise MeasureError(
+                "the weights of probe.model were changed, but the probe's methods are for the "
+                "trained ones. Use them before the change, and afterwards call "
+                "probe.model(probe.as_input(x)). Or leave the model as it is, and call "
+                "probe.logits(x, weights)."
+            )
+
     def refresh(self) -> None:
-        """Take up the model's present weights, and forget what was worked out from the old."""
+        """Take up the weights that the model's owner has trained since, and forget the old."""
+        if self._is_measuring or (self._loan and self._loan.is_copy):
+            self._require_trained_weights()
         self._memory.clear()
         self._loan = None
-        self._network.refresh()
+        self._original.refresh()
         self._settle_outputs()
 
     def as_stored(self) -> "Probe":
@@ -144,10 +164,11 @@ class Probe:
 
         def make() -> "Probe":
             network = self._network.as_stored()
-            if network is self._network:
+            if network is self._original:
                 return self
             stored = copy.copy(self)
-            stored._network = network
+            stored._original = network
+            stored._loan = None
             stored._memory = {}
             return stored
 
@@ -179,7 +200,7 @@ class Probe:
 
     def as_seen(self, x: np.ndarray) -> np.ndarray:
         """Return inputs that are laid out like the stored training set, in `input_shape`."""
-        return self._network.as_seen(x)
+        return self._original.as_seen(x)
 
     def rng(self, name: str) -> np.random.RandomState:
         """Return a new RandomState that depends on the seed and the name alone."""
@@ -187,6 +208,7 @@ class Probe:
 
     def remember(self, key: Any, compute: Callable[[], T]) -> T:
         """Return `compute()`, which runs once for this model however many measures ask."""
+        self._require_trained_weights()
         if key in self._memory:
             result: T = self._memory[key][0]
             self._seconds_saved += self._memory[key][1]
@@ -198,10 +220,10 @@ class Probe:
 
     def share(self, key: Any, compute: Callable[[], T]) -> T:
         """Return `compute()`, which runs once for all the models of one training set and seed."""
-        if self._network.reads_text:  # each model has word vectors of its own
+        if self._original.reads_text:  # each model has word vectors of its own
             return self.remember(key, compute)
         memory = self._examples.memory
-        key = (key, self.seed, self._network.layout)
+        key = (key, self.seed, self._original.layout)
         if key not in memory:
             for stale in [kept for kept in memory if kept[1] != self.seed]:
                 del memory[stale]

@@ -232,3 +232,18 @@ def test_a_pool_that_is_shuffled_in_place_is_refused():
     texts.reverse()
     with pytest.raises(pgdl.PgdlError, match="changed in place"):
         audit.examples(rows)
+
+
+def test_a_model_that_never_answers_a_declared_class_is_refused():
+    models = {"a": np.eye(2)[Y], "b": FRAME.b}
+    with pytest.raises(pgdl.PgdlError, match="a answers 0, 1, and never one of the classes"):
+        pgdl.Audit.from_predictions(models, classes=NAMES.tolist())
+    table = audited(models, map=dict(enumerate(NAMES))).table()
+    assert table.estimated_accuracy["a"] == pytest.approx(1)
+
+
+def test_one_stray_answer_is_enough_to_move_the_recall_of_a_rare_class():
+    truth = NAMES[1 * (np.arange(400) < 18)]
+    frame = pd.DataFrame({"a": ["spam.", *truth[1:]], "b": truth})
+    with pytest.raises(pgdl.PgdlError, match=r"a: 'spam\.' \(1\)"):
+        audited(frame, truth=truth, metric="recall", positive="spam")

@@ -208,3 +208,28 @@ def test_the_latex_marks_a_measure_that_ranks_backwards_and_never_as_best(runs):
 def test_an_exports_settings_are_found_by_their_prefix(runs, prefix):
     runs.rename(columns={name: prefix + name for name in "abcd"}).to_csv("t.csv")
     assert compared()[1].cmi.to_dict() == {"m": pytest.approx(cmi(runs, "m", "gap", "abcd"))}
+
+
+@pytest.fixture
+def log(runs):
+    """Three epochs of each run, of which the last is in `runs`."""
+    epochs = [runs.assign(run=runs.index, epoch=n, m=runs.m * (n - 1.5)) for n in range(3)]
+    return pd.concat(epochs, ignore_index=True)
+
+
+def test_a_log_is_refused_unless_its_rows_end_with_each_runs_last(runs, log):
+    expected = kendalltau(runs.m, runs.gap).statistic
+    assert kendall(log, "m", "gap", run="run") == pytest.approx(expected)
+    with pytest.raises(PgdlError, match="'run' repeats"):
+        kendall(log, "m", "gap")
+    with pytest.raises(PgdlError, match="'epoch' falls within every run"):
+        kendall(log[::-1], "m", "gap", run="run")
+    with pytest.raises(PgdlError, match="'a' differs from an earlier row of the same run"):
+        cmi(log.assign(run=log.run % 8), "m", "gap", list("abcd"), run="run")
+
+
+def test_a_run_that_diverged_does_not_get_an_earlier_epochs_gap(runs, log):
+    log.loc[(log.run == 0) & (log.epoch == 2), "gap"] = np.nan
+    with pytest.warns(UserWarning, match="left out 1 of 24 runs"):
+        tau = kendall(log, "m", "gap", run="run")
+    assert tau == pytest.approx(kendalltau(runs.m[1:], runs.gap[1:]).statistic)

@@ -200,6 +200,17 @@ def test_rows_that_repeat_by_chance_are_cross_validated_and_oversampled_ones_are
     assert table.estimated_accuracy.isna().all()
 
 
+def test_a_small_class_that_was_oversampled_is_found_among_rows_that_repeat_by_chance():
+    rng = np.random.default_rng(0)
+    x = rng.integers(3, size=(400, 4))
+    y = 1 * (rng.random(400) < np.where(x[:, 0] == 0, 0.4, 0.07))
+    rows = rng.permutation(np.r_[np.arange(400), np.repeat(np.flatnonzero(y), 3)])
+    model = DecisionTreeClassifier().fit(x[rows], y[rows])
+    with pytest.warns(UserWarning, match="have copies"):
+        table = pgdl.estimate(model, (x[rows], y[rows]), metric="f1", positive=1)
+    assert table.estimated_f1.isna().all()
+
+
 class Forgetful(KNeighborsClassifier):
     """It fits its training set either way, but is right on new rows only with a fit option."""
 

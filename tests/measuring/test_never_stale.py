@@ -21,12 +21,16 @@ import os, pathlib
 from helper import OFFSET
 from pgdl_measures import measure
 
+AT_IMPORT = float(open(".".join(["early", "txt"])).read())
+
 @measure
 def mine(probe):
     beside = float(pathlib.Path(__file__).with_name("beside.txt").read_text())
     outside = float(open("{outside}").read()) + float(os.environ["MY_SETTING"])
-    of_model = probe.logits(probe.sample(100).x)[:, 1].sum()
-    return {number} + OFFSET + beside + outside + of_model
+    unnamed = float(pathlib.Path("un" + "named" + ".txt").read_text()) + AT_IMPORT
+    numbered = float(pathlib.Path(__file__).with_name(f"part_{{1 + 2}}.txt").read_text())
+    of_model = abs(probe.logits(probe.sample(100).x)[:, 1]).sum()
+    return {number} + OFFSET + beside + outside + unnamed + numbered + of_model
 """
 # The names of its files are put together at run time, so that no reading of the source finds them.
 PREPARATION = """
@@ -61,6 +65,9 @@ def plugin_changes(here):
         ),
         "helper": lambda n: Path("code/helper.py").write_text(f"OFFSET = {n}"),
         "file beside": lambda n: Path("code/beside.txt").write_text(str(n)),
+        "file with a computed name": lambda n: Path("unnamed.txt").write_text(str(n)),
+        "that, read at import": lambda n: Path("early.txt").write_text(str(n)),
+        "that, beside": lambda n: Path("code/part_3.txt").write_text(str(n)),
         "file elsewhere": lambda n: Path("outside.txt").write_text(str(n)),
     }
 

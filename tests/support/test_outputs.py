@@ -135,3 +135,16 @@ def test_an_output_is_checked_without_making_its_folder(here):
     (here / "s.csv").write_text((STORED / "labels.csv").read_text(), encoding="utf-16")
     with pytest.raises(PgdlError, match="sheet of labels"):
         require_output(here / "s.csv", [".csv"])
+
+
+@pytest.mark.parametrize(("command", "name"), [("score", "results.csv"), ("compare", "values.csv")])
+def test_a_rerun_in_which_every_model_fails_keeps_the_last_results(command, name, tiny_root, here):
+    arguments = command, tiny_root, "--submission", "entry", "--workers", 0, "--out", "out"
+    write_entry(here / "entry", "return n")
+    assert pgdl(*arguments).code == 0
+    before = (here / "out" / name).read_text()
+    write_entry(here / "entry", "return 1 / 0")
+    run = pgdl(*arguments)
+    assert run.code == 1
+    assert "ZeroDivisionError" in run.text
+    assert (here / "out" / name).read_text() == before

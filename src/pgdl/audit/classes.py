@@ -13,7 +13,6 @@ from pgdl.contract.errors import PgdlError, listing
 from pgdl.metrics import Metric
 from pgdl.support.cells import folded
 
-FEWEST_THAT_MATTER = 3  # unrecognised answers of one model
 UNCONFIRMED = 20  # labelled rows with some answer, after which one of them should have that label
 HOW_TO_SETTLE = (
     "Say what an answer means with --map 'ANSWER=CLASS' (map=), or list all the classes with "
@@ -57,7 +56,7 @@ class Vocabulary(NamedTuple):
         )
         lines = []
         for model, own in zip(self.models, counts * is_doubted, strict=True):
-            if own.sum() >= max(FEWEST_THAT_MATTER, POINT * scale):
+            if own.sum() >= max(1, POINT * scale):
                 commonest = np.argsort(-own, kind="stable")[: np.count_nonzero(own)]
                 lines.append(
                     f"  {model}: " + listing([f"{answers[a]!r} ({own[a]})" for a in commonest], 8)
@@ -121,6 +120,13 @@ def vocabulary_of(
         classes = [key for key in spellings if key in kept]
     if strays := [name for name in renamed.values() if class_key(name) not in (*classes, "")]:
         raise PgdlError(f"{strays[0]!r} is not one of the classes: {listing(classes, 20)}.")
+    for model, names in meant.items() if declared else ():
+        if names and {*classes}.isdisjoint(map(class_key, names)):
+            raise PgdlError(
+                f"{model} answers {listing(names, 8)}, and never one of the classes. Say what "
+                "those mean with --map 'ANSWER=CLASS' (map=). An array of probabilities answers "
+                "with the numbers of its columns."
+            )
     others = [key for key in spellings if key not in classes]
     positions = {key: position for position, key in enumerate([*classes, *others])}
     vocabulary = Vocabulary(

@@ -116,9 +116,8 @@ def _pivoted(rows: pd.DataFrame, layout: TableLayout) -> WideTable:
     rows = rows.set_index(rows[example].map(str).rename(None))
     cells = _aligned(dict(iter(rows.groupby(model, sort=False)[prediction])))
     described = rows.drop(columns=[model, prediction]).groupby(level=0).first()
-    return WideTable(
-        cells.join(described, rsuffix=" (data)"), chosen_models(cells, layout), example
-    )
+    described = described.rename(columns={name: f"{name} (data)" for name in cells})
+    return WideTable(cells.join(described), chosen_models(cells, layout), example)
 
 
 def _aligned(models: Mapping[Any, pd.Series]) -> pd.DataFrame:

@@ -203,7 +203,8 @@ def _known_labels(
         positions = firsts.reindex(labels.index)
         if len(strays := labels.index[positions.isna() | labels.index.duplicated()]):
             raise PgdlError(
-                f"validation: {listing(strays)} come twice, or are not among the predictions. Give "
+                f"validation: {listing(strays.get_level_values(0))} come twice, or are not among "
+                f"the predictions, which have {listing(examples.get_level_values(0), 3)}. Give "
                 "each labelled example one row there, and the same --id or --show column."
             )
         labels = labels.set_axis(positions.astype(int))

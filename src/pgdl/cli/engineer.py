@@ -133,7 +133,7 @@ def audit(
     from pgdl import api
     from pgdl.cli import screen
 
-    if not (show or id_column or long):
+    if not (show or id_column or long or (validation and not ask)):
         raise PgdlError("name what a labeller needs to see, with --show COLUMN.")
     if strays := [pair for pair in renamed or () if "=" not in pair]:
         raise PgdlError(f"--map {strays[0]}: expected ANSWER=CLASS, as in 'LABEL_1=positive'.")

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pgdl.comparing.plans import Plan
 from pgdl.comparing.report.outputs import results_folder, write_comparison
 from pgdl.comparing.runs.entries import OtherRows
@@ -43,6 +45,8 @@ def compare_tasks(
         for study in studies:
             has_failed |= others.add_predictions(study, by_name[study.task])
         comparison = plan.comparison(studies)
+        if has_failed and _is_empty(comparison):
+            results.keep_the_last("values.csv")
         facts = {
             "tasks": list(by_name),
             "timeout": settings.timeout,
@@ -85,6 +89,8 @@ def compare_models(
         study, has_failed = study_of_models(listed, inputs, test_set, plan, execution)
         execution.progress.say("note", study.notes)
         comparison = plan.comparison([study])
+        if has_failed and _is_empty(comparison):
+            results.keep_the_last("values.csv")
         facts = {
             "models": table.name,
             "data": [data.name, test.name],
@@ -95,6 +101,16 @@ def compare_models(
         }
         write_comparison(comparison, results, plan.facts() | facts, execution)
     return Outcome(comparison, has_failed)
+
+
+def _is_empty(comparison: Comparison) -> bool:
+    """Return whether there are no values but the baseline's, where others were asked for."""
+    names = [name for name in comparison.measures if name != comparison.baseline]
+    return not any(
+        np.isfinite(study.values.get(name, np.nan)).any()
+        for study in comparison.studies
+        for name in names or comparison.measures
+    )
 
 
 def compare_table(

@@ -81,6 +81,8 @@ def score_entry(
             report_failures(measured, execution, needs_values=True)
             scored.append(ScoredTask(checked, column_of(measured, seed, what), measured.seconds()))
 
+        if all(result.error for task in scored for result in task.values.values()):
+            results.keep_the_last("results.csv")
         _write_values(results.folder, scored, measure or entry.name)
         write_run(
             results.folder,

@@ -118,6 +118,7 @@ def _repeat_by_chance(x: Any, y: np.ndarray, seed: int) -> bool:
     Such rows are made as in synthpop (Nowok et al., 2016): each column is shuffled among the rows
     that a decision tree on the class and the earlier columns cannot tell apart.
     """
+    from scipy.stats import norm
     from sklearn.tree import DecisionTreeRegressor
 
     if not _is_categorical(x):
@@ -132,11 +133,13 @@ def _repeat_by_chance(x: Any, y: np.ndarray, seed: int) -> bool:
         wanted = tree.apply(synthetic[:, :at])
         first, last = (np.searchsorted(leaves[donors], wanted, side) for side in ("left", "right"))
         synthetic[:, at] = real[donors[rng.randint(first, last)], at]
-    alone = np.array(
-        [np.mean(~pd.DataFrame(rows).duplicated(keep=False)) for rows in (real, synthetic)]
-    )
-    noise = np.sqrt(2 * alone @ (1 - alone) / len(y))  # copies come in twos
-    return bool(alone[0] < 1 and alone[1] - alone[0] <= 2 * noise)
+    counts = [pd.DataFrame(rows).value_counts().groupby(level=0) for rows in (real, synthetic)]
+    # Class by class, since oversampling copies a small one. The number of distinct rows varies by
+    # about the root of the number that come once.
+    shortfall = counts[1].size() - counts[0].size()
+    noise = np.sqrt(1 + sum(own.agg(lambda copies: (copies == 1).sum()) for own in counts))
+    has_copies = counts[0].max().max() > 1
+    return bool(has_copies and (shortfall <= norm.isf(0.1 / len(noise)) * noise).all())
 
 
 def _distances(x: Any, rows: np.ndarray) -> np.ndarray:

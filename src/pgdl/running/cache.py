@@ -41,6 +41,10 @@ class Snapshot(NamedTuple):
         return self == Snapshot.of(*self.paths)
 
 
+def stamp_of(path: str) -> str:
+    return Snapshot.of(Path(path)).stamp
+
+
 class Key(NamedTuple):
     """What a result depends on, beside the kit and its libraries."""
 
@@ -61,7 +65,7 @@ class CacheEntry(NamedTuple):
         return CacheEntry(path, self.files)
 
     def get(self) -> Result | None:
-        """Return the result, or None if it is absent or damaged."""
+        """Return the result, unless it is absent or damaged or a file that it read has changed."""
         if self.path is None:
             return None
         try:
@@ -71,7 +75,11 @@ class CacheEntry(NamedTuple):
             return None
         checksum = content[:_CHECKSUM_BYTES]
         pickled = content[_CHECKSUM_BYTES:]
-        return pickle.loads(pickled) if hashlib.sha256(pickled).digest() == checksum else None
+        if hashlib.sha256(pickled).digest() != checksum:
+            return None
+        result: Result = pickle.loads(pickled)
+        is_current = all(stamp_of(path) == stamp for path, stamp in result.reads.items())
+        return result if is_current else None
 
     def put(self, result: Result) -> None:
         """Keep a result, unless it is a failure or its files have changed in the meantime."""

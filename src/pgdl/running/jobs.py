@@ -1,10 +1,12 @@
 """A job, and how a worker runs those that share a subject."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pgdl.running.cache import CacheEntry, Key
+from pgdl.running.reads import reads
 from pgdl.running.result import Result, attempt
 from pgdl.support.notes import DeviceFailure
 from pgdl.support.randomness import seeded
@@ -64,7 +66,9 @@ def _run(
     while result is None or not result.is_final:
         earlier = result
         checkpoint = {"checkpoint": earlier.value} if earlier else {}
-        result = call(job.function, *(known[name].value for name in job.needs), **checkpoint)
+        with reads.watching() if entry.path else contextlib.nullcontext():
+            result = call(job.function, *(known[name].value for name in job.needs), **checkpoint)
+        result.reads = dict(reads.stamps)
         result.seconds += earlier.seconds if earlier else 0
         result.add_notes(loading)
         entry.put(result)

@@ -25,6 +25,7 @@ class Result:
     others: list[Warning] = field(default_factory=list)  # warnings that are only passed on
     seconds: float = 0.0
     is_final: bool = True  # if not, the value is a checkpoint, from which the job is called again
+    reads: dict[str, str] = field(default_factory=dict)  # the stamps of files that it opened
 
     def has(self, *kinds: type[Warning]) -> bool:
         return any(isinstance(note, kinds) for note in (self.error, *self.notes))

@@ -13,6 +13,7 @@ from pgdl.running.cache import Cache, Snapshot, cache_folder, limit_in_bytes
 from pgdl.running.code import kit_sources
 from pgdl.running.jobs import Batch, Job, blocked
 from pgdl.running.pool import Pool
+from pgdl.running.reads import reads
 from pgdl.running.result import CODE_FOLDER, Result
 from pgdl.support import kit
 from pgdl.support.progress import Progress
@@ -41,6 +42,7 @@ class RunSettings(NamedTuple):
     ) -> Iterator[Execution]:
         """`out` is a folder that the machines of a cluster share."""
         limit = limit_in_bytes()
+        reads.clear()
         # With no workers, a bar would draw over the debugger's prompt.
         progress = Progress(has_bars=self.workers != 0)
         sources = kit_sources()

@@ -2,7 +2,7 @@
 
 import copy
 import importlib.util
-from typing import Any, Optional
+from typing import Any, List, Optional
 
 import numpy as np
 
@@ -18,7 +18,6 @@ class Loan:
         own = framework_of(model)
         self._framework = framework or own
         self._is_converted = self._framework != own
-        self._weights = None
         if self._framework == own == "torch":
             self.model = _copy_of(model)
         elif (self._framework, own) == ("torch", "keras"):
@@ -31,7 +30,8 @@ class Loan:
             raise NotApplicable(f"it is written for {framework}, and the model is not.")
         else:
             self.model = model
-            self._weights = model.get_weights() if own == "keras" else None
+        self.is_copy = self.model is not model
+        self._weights = self._present_weights()
 
     def as_input(self, x: np.ndarray, layout: Layout) -> Any:
         x = np.moveaxis(x, -1, 1) if layout.takes_first else x
@@ -41,14 +41,24 @@ class Loan:
             return x
         return next(self.model.parameters()).new_tensor(x)
 
+    def has_changed(self) -> bool:
+        weights = self._present_weights()
+        return len(weights) != len(self._weights) or any(
+            now.tobytes() != before.tobytes() for now, before in zip(weights, self._weights)
+        )
+
     def end(self) -> bool:
         """Put back any weights that were changed, and return whether there were some."""
-        if self._weights is None:
-            return False
-        if all(map(np.array_equal, self._weights, self.model.get_weights())):
+        if self.is_copy or not self.has_changed():
             return False
         self.model.set_weights(self._weights)
         return True
+
+    def _present_weights(self) -> List[np.ndarray]:
+        if self._framework == "torch":
+            tensors = [*self.model.parameters(), *self.model.buffers()]
+            return [np.array(tensor.detach().float().cpu().numpy()) for tensor in tensors]
+        return list(self.model.get_weights()) if self._framework == "keras" else []
 
 
 def _copy_of(module: Any) -> Any:

@@ -10,7 +10,7 @@ from helpers import KIT, SIGN_NET, SIGNED, dataset, dense_net, python
 
 import pgdl
 from pgdl.contract.loading import build_model
-from pgdl_measures import NotApplicable, Probe, measure
+from pgdl_measures import MeasureError, NotApplicable, Probe, measure
 from pgdl_measures.expression import parse
 
 torch = pytest.importorskip("torch")
@@ -146,13 +146,33 @@ def test_autograd_goes_through_the_model_and_no_measure_sees_anothers_changes(ow
             probe.model.set_weights([7 + 0 * w for w in probe.model.get_weights()])
         else:
             nn.init.constant_(probe.model[0].weight, 7)
-        return probe.kernels()[0].array.size
+        return len(probe.sample(2).y)
 
     model = dense_net(*SIGN_NET)
     probe = Probe(model if own == "keras" else torch_copy(model), dataset(*SIGNED))
     assert parse("slope + 0 * vandal").value(probe) == 1
     assert slope(probe) == 1
     assert probe.kernels()[0].array.tolist() == model.get_weights()[0].tolist() == [[-1, 1]]
+
+
+@pytest.mark.parametrize("own", ["keras", "torch"])
+@pytest.mark.parametrize("call", ["refresh", "weights", "kernels"])
+def test_the_probe_does_not_answer_for_weights_that_a_measure_has_changed(own, call):
+    @measure
+    def pruned(probe):
+        probe.kernels()
+        if own == "keras":
+            probe.model.set_weights([0 * w for w in probe.model.get_weights()])
+        else:
+            probe.model[0].weight.data.zero_()
+        getattr(probe, call)()
+        return 0
+
+    model = dense_net(*SIGN_NET)
+    probe = Probe(model if own == "keras" else torch_copy(model), dataset(*SIGNED))
+    with pytest.raises(MeasureError, match=r"weights of probe\.model were changed"):
+        parse("pruned").value(probe)
+    assert probe.weights()[0].tolist() == model.get_weights()[0].tolist() == [[-1, 1]]
 
 
 class Cosine(nn.Module):

@@ -30,11 +30,44 @@ def one_row_for_each_run(runs: Runs, ids: Sequence[str], measured: Collection[st
         for row in keys.index[keys.isna().all(axis=1)]:
             raise runs.fault(row, f"{listing([*keys])} is empty. Fill it in, or remove the row.")
         numbers = keys.astype(str).groupby([*keys], sort=False, dropna=False).ngroup()
-        last_values = runs.cells.groupby(numbers).ffill()
-        return replace(runs, cells=last_values[~numbers.duplicated(keep="last")])
+        _require_logs(runs, numbers, measured)
+        return replace(runs, cells=_last_values(runs.cells, numbers))
     if not ids:
         _refuse_repeats(runs, measured)
     return runs
+
+
+def _require_logs(runs: Runs, numbers: pd.Series, measured: Collection[str]) -> None:
+    """Refuse rows that share an id but not their settings, or whose steps run backwards."""
+    for name in runs.hparams:
+        levels = pd.Series(runs.settings(name), runs.cells.index).map(str)
+        levels = levels[runs.cells[name].notna()]
+        for row in levels.index[levels != levels.groupby(numbers).transform("first")]:
+            what = f"{name!r} differs from an earlier row of the same run."
+            raise runs.fault(row, f"{what} Give --run all the columns that identify a run.")
+    backwards = _counters(runs, numbers, measured, -1)
+    if backwards and not _counters(runs, numbers, measured, 1):
+        raise PgdlError(
+            f"{runs.path}: {backwards[0]!r} falls within every run, so the newest rows may come "
+            "first. Sort the rows from the oldest to the newest."
+        )
+
+
+def _counters(runs: Runs, groups: pd.Series, measured: Collection[str], sign: int) -> list[str]:
+    """Return the columns of whole numbers that always rise, or always fall, within a group."""
+    whole = runs.numeric.filter(possible_ids(runs, measured))
+    steps = whole.groupby(groups).diff()[groups.duplicated()]
+    return [name for name in steps if len(steps) and (sign * steps[name] > 0).all()]
+
+
+def _last_values(cells: pd.DataFrame, numbers: pd.Series) -> pd.DataFrame:
+    """A value that a run logged on every row and then no more, as on divergence, stays empty."""
+    is_last = ~numbers.duplicated(keep="last")
+    is_filled = cells.notna().groupby(numbers)
+    counts = is_filled.cumsum()
+    was_regular = (counts > 1) & (counts == is_filled.cummin().groupby(numbers).cumsum())
+    has_stopped = was_regular & cells.isna() & (cells[is_last].notna().mean() > 0.5)
+    return cells.groupby(numbers).ffill().mask(has_stopped)[is_last]
 
 
 def finished(runs: Runs, gap_columns: Sequence[str]) -> tuple[Runs, list[str]]:
@@ -92,12 +125,21 @@ def possible_ids(runs: Runs, measured: Collection[str]) -> list[str]:
 
 
 def _refuse_repeats(runs: Runs, measured: Collection[str]) -> None:
-    """An id is known by what it does: the rows that share it have the same settings."""
+    """An id is known by what it does: the rows that share it have the same settings.
+
+    Where none are named, some other column stands for them, and a third must count the steps.
+    """
     cells = runs.cells.astype(object).map(str, na_action="ignore")
     hatch = f"If every row is a run of its own, give --run {EACH_ROW}."
-    for column in possible_ids(runs, measured) if runs.hparams else ():
-        levels = cells.groupby(column)[list(runs.hparams)].nunique()
-        if 1 < len(levels) < len(cells) and (levels <= 1).all(axis=None):
+    for column in possible_ids(runs, measured):
+        levels = cells.groupby(column).nunique()
+        is_constant = (levels <= 1).all()
+        if runs.hparams:
+            is_id = is_constant[list(runs.hparams)].all()
+        else:
+            has_setting = (is_constant & (cells.nunique() > 1)).any()
+            is_id = has_setting and _counters(runs, cells[column], measured, 1)
+        if 1 < len(levels) < len(cells) and is_id:
             row = cells.index[cells[column].duplicated()][0]
             raise runs.fault(
                 row,

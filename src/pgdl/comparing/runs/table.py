@@ -144,8 +144,9 @@ def _flattened(cells: pd.DataFrame, as_text: bool) -> pd.DataFrame:
 
 def _as_dict(cell: Any) -> dict[str, Any] | None:
     if isinstance(cell, str) and cell.startswith("{"):
-        # Python prints a float that is not finite as a bare word, which is no literal.
-        literal = re.sub(r"(?<=: )(nan|-?inf)(?=[,}])", "None", cell)
+        # Python prints NumPy's numbers as calls, and a float that is not finite as a bare word.
+        literal = re.sub(r"(?<=: )np\.\w+\(([^()]*)\)", r"\1", cell)
+        literal = re.sub(r"(?<=: )(nan|-?inf)(?=[,}])", "None", literal)
         for parse in (json.loads, ast.literal_eval):
             with contextlib.suppress(ValueError, SyntaxError, TypeError):
                 return dict(parse(literal))

@@ -1,0 +1,83 @@
+"""The files that users' code opens during jobs, whose names no reading of its source can find."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from pgdl.running.cache import stamp_of
+from pgdl.running.result import CODE_FOLDER
+from pgdl_measures.plugins import is_library
+
+_KIT = ("pgdl", "pgdl_measures")
+_SYSTEM = ("/proc/", "/sys/", "/dev/")
+
+
+class Reads:
+    """What one process has read. A module may keep a file's content, so later jobs count it too."""
+
+    def __init__(self) -> None:
+        self.stamps: dict[str, str] = {}  # by the path as it was given, from its first opening
+        self._written: set[str] = set()
+        self._is_watching = False
+        self._has_hook = False
+
+    def clear(self) -> None:
+        self.stamps.clear()
+        self._written.clear()
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """A hook cannot be removed, so this is for the kit's own processes, which use the cache."""
+        if not self._has_hook:
+            sys.addaudithook(self._on_event)
+            self._has_hook = True
+        self._is_watching = True
+        try:
+            yield
+        finally:
+            self._is_watching = False
+            for path in self._written & self.stamps.keys():
+                if not os.path.exists(path):  # it was a temporary file
+                    del self.stamps[path]
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event != "open" or not self._is_watching or isinstance(arguments[0], int):
+            return
+        path = os.fsdecode(arguments[0])
+        flags = arguments[2]
+        if flags & (os.O_WRONLY | os.O_CREAT):
+            self._written.add(path)
+        elif _is_data(path) and _is_for_user(sys._getframe().f_back):
+            with contextlib.suppress(OSError):
+                self.stamps.setdefault(path, stamp_of(path))
+
+
+reads = Reads()
+
+
+def _is_data(path: str) -> bool:
+    """A copy of the code and the libraries' versions are in a job's key already."""
+    is_elsewhere = path.startswith(_SYSTEM) or CODE_FOLDER in path or _is_library(path)
+    return not (is_elsewhere or os.path.isdir(path))
+
+
+def _is_for_user(frame: FrameType | None) -> bool:
+    """Return whether the nearest caller that is no library is the user's, and not the kit."""
+    while frame:
+        if str(frame.f_globals.get("__name__")).split(".")[0] in _KIT:
+            return False
+        file = frame.f_code.co_filename
+        if not file.startswith("<") and not _is_library(file):
+            return True
+        frame = frame.f_back
+    return False
+
+
+@functools.cache
+def _is_library(path: str) -> bool:
+    return is_library(Path(path))
