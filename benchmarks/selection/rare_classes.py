@@ -51,11 +51,12 @@ def judged(kind: str, rate: float, metric: str, seed: int) -> dict[str, float]:
     )
     truths = {
         Metric("accuracy"): np.mean(y == predictions[pick]),
-        Metric("balanced_accuracy"): recall.mean(),
         Metric("f1", 1): f1[1],
         **{Metric("precision", label): precision[label] for label in (0, 1)},
         **{Metric("recall", label): recall[label] for label in (0, 1)},
     }
+    if metric == "balanced_accuracy":  # whose interval is shown only then
+        truths[Metric(metric)] = recall.mean()
     evidence = audit._labelling.findings().evidence
     line = {}
     for shown, truth in truths.items():
