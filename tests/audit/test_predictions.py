@@ -235,6 +235,8 @@ def test_a_pool_that_is_shuffled_in_place_is_refused():
 
 
 def test_a_model_that_never_answers_a_declared_class_is_refused():
+    with pytest.raises(pgdl.PgdlError, match="c has no predictions"):
+        pgdl.Audit.from_predictions(FRAME.assign(c=""))
     models = {"a": np.eye(2)[Y], "b": FRAME.b}
     with pytest.raises(pgdl.PgdlError, match="a answers 0, 1, and never one of the classes"):
         pgdl.Audit.from_predictions(models, classes=NAMES.tolist())

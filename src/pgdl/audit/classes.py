@@ -120,8 +120,10 @@ def vocabulary_of(
         classes = [key for key in spellings if key in kept]
     if strays := [name for name in renamed.values() if class_key(name) not in (*classes, "")]:
         raise PgdlError(f"{strays[0]!r} is not one of the classes: {listing(classes, 20)}.")
-    for model, names in meant.items() if declared else ():
-        if names and {*classes}.isdisjoint(map(class_key, names)):
+    for model, names in meant.items():
+        if not any(map(class_key, names)):
+            raise PgdlError(f"{model} has no predictions. Leave it out with --drop (drop=).")
+        if declared and {*classes}.isdisjoint(map(class_key, names)):
             raise PgdlError(
                 f"{model} answers {listing(names, 8)}, and never one of the classes. Say what "
                 "those mean with --map 'ANSWER=CLASS' (map=). An array of probabilities answers "
