@@ -140,8 +140,7 @@ class Cache:
     def _hash(self, files: Snapshot) -> str:
         """Return the hash of the files' names and contents, or nothing if they have changed."""
         if files not in self._hashes:
-            assert self.folder
-            entry = CacheEntry(self.folder / files.stamp, [files])
+            entry = self.entry(Key(files.stamp))._replace(files=[files])
             if (result := entry.get()) is None:
                 named = list(_files(files.paths))
                 result = Result(fingerprint([f for _, f in named], [name for name, _ in named]))
