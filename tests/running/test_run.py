@@ -89,6 +89,15 @@ def test_a_file_that_changes_and_changes_back_during_a_job_leaves_no_entry(tmp_p
         assert results_of([job], cache=Cache(tmp_path / "cache"))["read"].value == expected
 
 
+def test_two_versions_of_the_kit_share_no_entry_not_even_a_files_hash(tmp_path, monkeypatch):
+    monkeypatch.setattr("pgdl.running.cache.LARGE_BYTES", 0)
+    (tmp_path / "input").write_text("large")
+    for version in (1, 2):
+        cache = Cache(tmp_path / "cache", code=version)
+        cache.entry(Key("read", [Snapshot.of(tmp_path / "input")]))
+        assert len(cache.sizes()) == version
+
+
 def test_the_least_recently_used_entries_go_first(tmp_path):
     cache = Cache(tmp_path)
     (tmp_path / "notes.txt").write_text("not the kit's")
