@@ -27,6 +27,7 @@ def estimated_gap(probe: Probe, *, samples: int = SAMPLES) -> float:
     """Estimate the generalization gap itself, from the drop in accuracy on synthetic examples.
 
     A reference model, whose leave-one-out accuracy is known, corrects for their distribution shift.
+    Use the value to rank models. `pgdl.estimate` checks whether it also holds as an accuracy.
 
     Parameters
     ----------
