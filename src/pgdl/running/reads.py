@@ -52,9 +52,9 @@ class Reads:
         flags = arguments[2]
         if flags & (os.O_WRONLY | os.O_CREAT):
             self._written.add(path)
-        elif _is_data(path) and _is_for_user(sys._getframe().f_back):
+        elif path not in self.stamps and _is_data(path) and _is_for_user(sys._getframe().f_back):
             with contextlib.suppress(OSError):
-                self.stamps.setdefault(path, stamp_of(path))
+                self.stamps[path] = stamp_of(path)
 
 
 reads = Reads()

@@ -131,21 +131,23 @@ def _refuse_repeats(runs: Runs, measured: Collection[str]) -> None:
     """
     cells = runs.cells.astype(object).map(str, na_action="ignore")
     hatch = f"If every row is a run of its own, give --run {EACH_ROW}."
+    distinct = cells.nunique()
     for column in possible_ids(runs, measured):
-        levels = cells.groupby(column).nunique()
-        is_constant = (levels <= 1).all()
+        if not 1 < distinct[column] < len(cells):
+            continue
+        groups = cells.groupby(column)
         if runs.hparams:
-            is_id = is_constant[list(runs.hparams)].all()
+            is_id = (groups[list(runs.hparams)].nunique() <= 1).all(axis=None)
         else:
-            has_setting = (is_constant & (cells.nunique() > 1)).any()
+            has_setting = ((groups.nunique() <= 1).all() & (distinct > 1)).any()
             is_id = has_setting and _counters(runs, cells[column], measured, 1)
-        if 1 < len(levels) < len(cells) and is_id:
+        if is_id:
             row = cells.index[cells[column].duplicated()][0]
             raise runs.fault(
                 row,
-                f"{column!r} repeats, so these {len(cells)} rows may be {len(levels)} runs, as in "
-                f"a log of epochs. --run {column} (run=) takes each run's last value of each "
-                f"column. {hatch}",
+                f"{column!r} repeats, so these {len(cells)} rows may be {distinct[column]} runs, "
+                f"as in a log of epochs. --run {column} (run=) takes each run's last value of "
+                f"each column. {hatch}",
             )
     for row in cells.index[cells.duplicated()] if runs.hparams else ():
         raise runs.fault(row, f"repeats an earlier row in every column. Remove it. {hatch}")
