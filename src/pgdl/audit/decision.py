@@ -29,12 +29,12 @@ def decide(
     reading: MetricEstimates, count: int, left: float, expected: np.ndarray | None = None
 ) -> Decision:
     """`count` labels have come, and `left` more can. What was `expected` only breaks a tie."""
-    figures, draws = (np.nan_to_num(array, nan=-1) for array in (reading.values, reading.draws))
-    leader = int(np.lexsort([draws.mean(axis=0), figures])[-1])
+    values, draws = (np.nan_to_num(array, nan=-1) for array in (reading.values, reading.draws))
+    leader = int(np.lexsort([draws.mean(axis=0), values])[-1])
     leads = draws - draws[:, [leader]] + reading.unknown[leader]
-    behind = figures[leader] - figures
+    behind = values[leader] - values
     margins = np.maximum(np.quantile(leads, 0.95, axis=0) + behind, 0)
-    is_tied = (behind <= margins + 1e-12) & (figures >= 0)
+    is_tied = (behind <= margins + 1e-12) & (values >= 0)
     is_best = draws >= draws.max(axis=1, keepdims=True) - 1e-12
     probabilities = (is_best / is_best.sum(axis=1, keepdims=True)).mean(axis=0)
 
@@ -42,7 +42,7 @@ def decide(
         shrunk = leads.mean(axis=0) + (leads - leads.mean(axis=0)) * _narrowing(count, more, left)
         return float(np.mean(shrunk.max(axis=1) <= POINT))
 
-    is_settled = figures[leader] >= 0 and confidence(0) >= SURE and (count >= ENOUGH or not left)
+    is_settled = values[leader] >= 0 and confidence(0) >= SURE and (count >= ENOUGH or not left)
     steps = [step for step in STEPS if step < left] + ([int(left)] if 0 < left < np.inf else [])
     if is_settled:
         enough = (step for step in steps if _narrowing(count, step, left) <= 0.55)
@@ -54,7 +54,7 @@ def decide(
         )
     pick = leader
     if not is_settled and expected is not None and np.isfinite(expected[is_tied]).all():
-        pick = int(np.lexsort([figures, np.where(is_tied, expected, -1)])[-1])
+        pick = int(np.lexsort([values, np.where(is_tied, expected, -1)])[-1])
     return Decision(
         pick, leader, margins, is_tied, probabilities, confidence(0), is_settled, next(enough, None)
     )

@@ -36,8 +36,8 @@ def write_report(
     for board in boards:  # the page draws these itself, so only their files are wanted
         size = (5.5, 1 + 0.19 * len(board.rows))
         title = f"leaderboard {' '.join(board.tasks)}"
-        probabilities = board.chance, board.chance_of_best
-        gallery.draw(title, "leaderboard", board.rows, *probabilities, size=size)
+        chance_levels = board.chance, board.chance_of_best
+        gallery.draw(title, "leaderboard", board.rows, *chance_levels, size=size)
     if boards and boards[0].rows[["seconds", "cmi"]].notna().all(axis=None):
         rows, chance = boards[0].rows, boards[0].chance
         names_all = len(rows) <= FEW_MEASURES
