@@ -171,3 +171,14 @@ def test_a_fit_finds_a_combination_and_never_sees_its_own_tasks_gaps():
 
     assert np.array_equal(predictions(gaps[0]), predictions(rng.random(48)))
     assert predictions(gaps[0]) == pytest.approx(gaps[0], abs=0.1)
+
+
+@pytest.mark.parametrize("tasks", [1, 2])
+def test_a_fit_is_the_same_in_any_units(tasks):
+    x = np.random.default_rng(0).normal(size=(tasks, 20, 2))
+
+    def predictions(units):
+        studies = [study_of(str(n), own.sum(axis=1), own * units) for n, own in enumerate(x)]
+        return studies[0].values[add_fit(studies, "x*", ["x0", "x1"])[0]]
+
+    assert predictions([1e200, 1e-200]) == pytest.approx(predictions([1, 1]))

@@ -42,9 +42,16 @@ def add_fit(
         else:
             usable.append(study)
 
+    # A product of norms can be too large to square. A column's unit does not change the fit.
+    units = {
+        column: max((np.abs(study.values[column]).max() for study in usable), default=0) or 1
+        for column in columns
+    }
+
     def features(study: Study) -> np.ndarray:
         """Return (seeds, models, columns)."""
-        return np.stack(np.broadcast_arrays(*(study.values[column] for column in columns)), -1)
+        scaled = (study.values[column] / units[column] for column in columns)
+        return np.stack(np.broadcast_arrays(*scaled), -1)
 
     fits = {}
     for study in usable:
