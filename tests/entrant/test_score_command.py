@@ -5,7 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from helpers import KIT, dense_net, pgdl, python, read, write_entry
+from helpers import KIT, dense_net, pgdl, python, read, write_entry, write_tiny_task
 
 from pgdl.contract.shards import write_shards
 from pgdl.contract.weights import write_weights
@@ -73,6 +73,14 @@ def test_a_limit_gives_values_and_leaves_no_earlier_score(root, here):
     assert read(here / "out/tiny.predict") == {"model_0": 0, "model_1": 1}
     assert not list(here.glob("out/scores.*"))
     assert "Did you mean 'tiny'?" in score(root, "--task", "tinny").text
+
+
+def test_every_task_that_is_named_is_scored(root, here):
+    for name in ("second", "third"):
+        write_tiny_task(root, name)
+    entry = write_entry(here / "entry")
+    assert score(root, "--submission", entry, "--task", "third", "--task", "tiny").code == 0
+    assert sorted(path.stem for path in here.glob("out/*.predict")) == ["third", "tiny"]
 
 
 @pytest.mark.parametrize("result", ["float('nan')", "None", "'3'", "[1, 2]"])

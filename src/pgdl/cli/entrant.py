@@ -19,7 +19,7 @@ def score(
     measure: options.Measure = None,
     submission: options.Submission = None,
     out: options.Out = Path("out"),
-    task: options.TaskName = None,
+    task: options.TaskNames = None,
     limit: Annotated[
         int | None, Option(min=1, metavar="N", help="Only a task's first N models: no score.")
     ] = None,
@@ -47,7 +47,7 @@ def score(
     settings = RunSettings(workers, timeout, scheduler, is_cached=not no_cache)
     with tempfile.TemporaryDirectory() as scratch:
         entry = entries.choose(submission, measure, seed, plugin or [], Path(scratch), (out, root))
-        tasks = find_tasks(root, task)
+        tasks = find_tasks(root, *task or ())
         _announce(entry)
         scored = score_entry(entry, tasks, out, settings, limit, budget, python)
     if limit:
@@ -113,7 +113,7 @@ def measures(plugin: options.Plugins = None) -> None:
 
 def check(
     root: options.Root = None,
-    task: options.TaskName = None,
+    task: options.TaskNames = None,
     quick: Annotated[bool, Option("--quick", help="Only what runs before every score.")] = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -125,7 +125,7 @@ def check(
     from pgdl.running.run import RunSettings
     from pgdl.support import kit
 
-    tasks = find_tasks(root or kit.SAMPLE_DATA, task)
+    tasks = find_tasks(root or kit.SAMPLE_DATA, *task or ())
     checked = check_tasks(tasks, RunSettings(workers, scheduler=scheduler), is_full=not quick)
     counts = [len(task_check.failures()) + len(task_check.doubts) for task_check in checked]
     rows = [(t.name, len(t.models()), count) for t, count in zip(tasks, counts, strict=True)]

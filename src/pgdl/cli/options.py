@@ -22,7 +22,9 @@ Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file of your measures.")
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="Where to write the results.")]
-TaskName = Annotated[str | None, Option("--task", metavar="NAME", help="Only this task.")]
+TaskNames = Annotated[
+    list[str] | None, Option("--task", metavar="NAME", help="Only this task. Repeat for more.")
+]
 Workers = Annotated[
     int | None,
     Option(min=0, help="Worker processes; 0 runs in this one. [default: one a core or GPU]"),

@@ -27,7 +27,7 @@ def compare(
     root: options.Root = None,
     measure: options.Measures = None,
     out: options.Out = Path("out/compare"),
-    task: options.TaskName = None,
+    task: options.TaskNames = None,
     submission: Annotated[
         list[str] | None,
         Option(metavar="[NAME=]PATH", help="An entry's folder or zip. Repeat for more."),
@@ -129,7 +129,7 @@ def compare(
             with screen.warnings_shown():
                 outcome = compare_models(models, data, test, how, asked, plan, out, settings)
         else:
-            tasks = find_tasks(root or kit.SAMPLE_DATA, task)
+            tasks = find_tasks(root or kit.SAMPLE_DATA, *task or ())
             outcome = compare_tasks(tasks, plan, others, by, out, settings)
     _show(outcome.comparison, out)
     if outcome.has_failed:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import List, NamedTuple, Optional
+from typing import List, NamedTuple
 
 from pgdl.contract.errors import PgdlError, suggestion
 from pgdl.contract.files import children
@@ -30,8 +30,8 @@ def shards_of(task_folder: Path, split: str = "train") -> List[Path]:
     return [path for path in paths if SHARD_NAME.fullmatch(path.name)]
 
 
-def find_tasks(root: Path, only: Optional[str] = None) -> List[Task]:
-    """The tasks under `root`, which may also be one task's folder.
+def find_tasks(root: Path, *only: str) -> List[Task]:
+    """Return the tasks under `root`, or only the named ones. `root` may be one task's folder.
 
     A task that has only models or only a reference is listed too, so that it fails aloud.
     """
@@ -61,9 +61,10 @@ def find_tasks(root: Path, only: Optional[str] = None) -> List[Task]:
             f"{root}: no tasks found. Expected input_data/<task>/model_<id>/ with "
             f"reference_data/<task>/{REFERENCE_FILE}, or both in <task>/."
         )
-    if only is not None and only not in names:
-        raise PgdlError(f"{root}: no task named {only!r}. {suggestion(only, names)}")
-    return [_task(name, inputs, references) for name in names if only in (None, name)]
+    for name in only:
+        if name not in names:
+            raise PgdlError(f"{root}: no task named {name!r}. {suggestion(name, names)}")
+    return [_task(name, inputs, references) for name in names if name in (only or names)]
 
 
 _OFFICIAL = ("input_data", "reference_data")
