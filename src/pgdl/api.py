@@ -156,7 +156,7 @@ def layers(
     (16, 16, 48)
     """
     inputs = Inputs(data, Options(label, drop, preprocess, kind=kind, build=build))
-    row = _run_here(named([model]), inputs, {CHECK: lambda each: each.probe.layers})
+    row = _run_here(named([model]), inputs, {CHECK: lambda loaded: loaded.probe.layers})
     for warning in (*row.others, *row.notes):
         if warning.__cause__:
             raise warning.__cause__

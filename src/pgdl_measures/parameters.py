@@ -25,7 +25,8 @@ def kernels(network: Network, x: np.ndarray, is_folded: bool) -> List[Kernel]:
     A scaling with no single kernel to fold into, as after a sum of branches, is a diagonal one.
     """
     _require_accounted(network)
-    weights, parts = network.weights(), network.parts()
+    weights = network.weights()
+    parts = network.parts()
     if not is_folded:
         return [kernel for part in parts for kernel in part.kernels]
     steps = scaling_steps(network, x, weights)
@@ -142,9 +143,9 @@ def folded(network: Network, x: np.ndarray) -> Folded:
         if at != INPUT and parts[at].kernels:
             sizes = np.abs(_by_channel(scale, network.layers[at].name))
             for place in _places(parts[at].kernels[-1], weights, network):
-                each = np.broadcast_to(sizes, (weights[place].size // len(sizes), len(sizes)))
-                each = np.where(each > 0, each, np.inf).reshape(weights[place].shape)
-                result.reach[place] = result.reach[place] / each
+                factors = np.broadcast_to(sizes, (weights[place].size // len(sizes), len(sizes)))
+                factors = np.where(factors > 0, factors, np.inf).reshape(weights[place].shape)
+                result.reach[place] = result.reach[place] / factors
     return result
 
 

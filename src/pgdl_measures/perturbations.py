@@ -9,7 +9,8 @@ from .layers import INPUT, LayerChoice, locate
 from .probe import Probe
 
 Rng = np.random.RandomState
-_CHUNK_FLOATS, KEPT_FLOATS = 2**23, 2**25
+_CHUNK_FLOATS = 2**23
+KEPT_FLOATS = 2**25
 
 
 class Lazy:

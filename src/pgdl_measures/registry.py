@@ -76,7 +76,7 @@ class Measure(NamedTuple):
     def value(self, probe: Any, options: Dict[str, Any]) -> Value:
         try:
             if self.needs == "images" and len(probe.input_shape) != 3:
-                hint = " If they are, give kind='images'." * (len(probe.input_shape) == 2)
+                hint = " If they are, give kind='images'." if len(probe.input_shape) == 2 else ""
                 raise NotApplicable(
                     f"it needs images, but inputs have shape {probe.input_shape}.{hint}"
                 )

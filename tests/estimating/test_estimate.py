@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import pgdl
 from pgdl.api import GROWN
-from pgdl.estimating.intervals import LEAST
+from pgdl.estimating.intervals import LEAST_WIDTH
 
 X, Y = load_digits(return_X_y=True)
 X, Y = np.float32(X[:200] / 16), Y[:200]
@@ -50,8 +50,8 @@ def test_the_table_on_models_whose_accuracy_is_known():
     expected = pd.DataFrame(
         {
             "estimated_accuracy": [1, 1, 0.88],
-            "low": [1 - LEAST, 1 - LEAST, 0.88 - LEAST],
-            "high": [1, 1, 0.88 + LEAST],
+            "low": [1 - LEAST_WIDTH, 1 - LEAST_WIDTH, 0.88 - LEAST_WIDTH],
+            "high": [1, 1, 0.88 + LEAST_WIDTH],
             "estimated_balanced_accuracy": [1, 1, 0.5],
             "train_accuracy": [1, 1, 0.88],
             "tied_with_best": [True, True, False],
@@ -175,7 +175,9 @@ def test_the_command_writes_its_table_and_plot_and_says_what_to_do(here, workers
     outputs = "--out", "e.csv", "--plot", "e.png", "--workers", workers
     run = command("estimate", *arguments, *outputs, "--drop", "ID")
     assert run.code == 1
-    assert f"Use right. Its test accuracy is about 100% ({1 - LEAST:.0%} to 100%)." in run.text
+    assert (
+        f"Use right. Its test accuracy is about 100% ({1 - LEAST_WIDTH:.0%} to 100%)." in run.text
+    )
     table = pd.read_csv("e.csv", index_col="model")
     assert list(table.index) == ["right", "lazy", "broken"]
     assert list(table.estimated_accuracy) == pytest.approx([1, 0.88, np.nan], nan_ok=True)

@@ -8,7 +8,8 @@ from pgdl.audit.evidence import MetricEstimates
 
 POINT = 0.01  # by which another model must be better, to matter
 # Above 90%, since whoever looks after every batch gets several tries at a lucky one.
-SURE, ENOUGH = 0.95, 50
+SETTLING_CONFIDENCE = 0.95
+FEWEST_TO_SETTLE = 50  # labels
 STEPS = (25, 50, 100, 200, 300, 500, 1000, 2000, 5000, 10_000)
 
 
@@ -42,7 +43,11 @@ def decide(
         shrunk = leads.mean(axis=0) + (leads - leads.mean(axis=0)) * _narrowing(count, more, left)
         return float(np.mean(shrunk.max(axis=1) <= POINT))
 
-    is_settled = values[leader] >= 0 and confidence(0) >= SURE and (count >= ENOUGH or not left)
+    is_settled = (
+        values[leader] >= 0
+        and confidence(0) >= SETTLING_CONFIDENCE
+        and (count >= FEWEST_TO_SETTLE or not left)
+    )
     steps = [step for step in STEPS if step < left] + ([int(left)] if 0 < left < np.inf else [])
     if is_settled:
         enough = (step for step in steps if _narrowing(count, step, left) <= 0.55)
@@ -50,7 +55,8 @@ def decide(
         enough = (
             step
             for step in steps
-            if confidence(step) >= SURE and count + step >= min(ENOUGH, count + left)
+            if confidence(step) >= SETTLING_CONFIDENCE
+            and count + step >= min(FEWEST_TO_SETTLE, count + left)
         )
     pick = leader
     if not is_settled and expected is not None and np.isfinite(expected[is_tied]).all():

@@ -56,8 +56,10 @@ class Evidence:
         is_counted = self._is_known & (rows < counted)
         filled = self.probabilities.copy()
         filled[rows[is_counted]] = self._truth[is_counted]
-        each = np.full(counted, 1 / max(1, counted))
-        self._surrogate = Confusion.of(votes.predictions[:, :counted], filled * each[:, None], each)
+        shares = np.full(counted, 1 / max(1, counted))
+        self._surrogate = Confusion.of(
+            votes.predictions[:, :counted], filled * shares[:, None], shares
+        )
         parts = weights / max(1, len(rows)) - is_counted / max(1, counted)
         residuals = (self._truth - self._expected) * (parts * self._is_known)[:, None]
         correction = Confusion.of(self._predictions, residuals, parts * (not counted))

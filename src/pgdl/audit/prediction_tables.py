@@ -92,7 +92,7 @@ def chosen_models(names: Any, layout: TableLayout) -> list[Any]:
 
 def _name(source: Any, sources: Sequence[Any]) -> str:
     if not isinstance(source, str | PathLike):
-        return f"table {[each is source for each in sources].index(True) + 1}"
+        return f"table {[other is source for other in sources].index(True) + 1}"
     stems = [Path(source).stem for source in sources if isinstance(source, str | PathLike)]
     return Path(source).stem if stems.count(Path(source).stem) == 1 else str(source)
 

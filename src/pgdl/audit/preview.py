@@ -8,7 +8,10 @@ from PIL import Image, ImageDraw, ImageOps
 
 from pgdl.contract.files import replacing
 
-TILE, CAPTION, GAP, ACROSS = 160, 26, 8, 8  # in pixels, and in tiles
+TILE = 160  # pixels
+CAPTION = 26  # pixels
+GAP = 8  # pixels
+TILES_ACROSS = 8
 
 
 def tile(pixels: np.ndarray, side: int = TILE) -> Image.Image:
@@ -19,11 +22,11 @@ def tile(pixels: np.ndarray, side: int = TILE) -> Image.Image:
 def draw(path: Path, pictures: Sequence[np.ndarray], numbers: Sequence[int]) -> None:
     width = TILE + GAP
     height = TILE + CAPTION + GAP
-    size = GAP + width * min(ACROSS, len(numbers)), height * -(-len(numbers) // ACROSS)
+    size = GAP + width * min(TILES_ACROSS, len(numbers)), height * -(-len(numbers) // TILES_ACROSS)
     page = Image.new("RGB", size, "white")
     for place, (number, pixels) in enumerate(zip(numbers, pictures, strict=True)):
-        left = GAP + place % ACROSS * width
-        top = place // ACROSS * height
+        left = GAP + place % TILES_ACROSS * width
+        top = place // TILES_ACROSS * height
         page.paste(tile(pixels), (left, top + CAPTION))
         ImageDraw.Draw(page).text((left, top + 3), str(number), "black", font_size=18)
     with replacing(path) as scratch:

@@ -20,7 +20,8 @@ from pgdl.support.cells import PLAIN, name_key
 from pgdl.support.sheets import unescaped
 
 OPEN = -1  # in place of a label
-FEW_ROWS, FEW_SHARE = 5, 0.02  # by which a pool may change
+FEW_ROWS = 5  # by which a pool may change
+FEW_SHARE = 0.02  # or this share of its rows, if that is more
 _NEW = re.compile(r"new\s*:\s*(\S.*)", re.I)
 
 

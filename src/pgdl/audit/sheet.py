@@ -16,7 +16,10 @@ from pgdl.support.sheets import unescaped, write_csv
 from pgdl.support.tables import read_table
 
 VERSION = 1
-NUMBER, LABEL, KEY = COLUMNS = "number", "label", "key"
+NUMBER = "number"
+LABEL = "label"
+KEY = "key"
+COLUMNS = NUMBER, LABEL, KEY
 PATIENCE = 60  # seconds, for another writer to finish
 NOT_ASKED = (
     "was not asked for. Its label would bias the estimates, as its sampling probability is "

@@ -11,7 +11,9 @@ from scipy import optimize, special
 
 UNANIMOUS_ODDS = 11  # that all the models together are right, before any label
 # How far from its start each parameter is expected to lie.
-OF_VOTE, OF_MODEL, OF_OTHERS = 2.0, 0.3, 1.0
+VOTE_SCALE = 2.0
+MODEL_SCALE = 0.3
+OTHER_SCALE = 1.0
 MOST_ROWS = 1000  # to fit on
 
 
@@ -61,8 +63,8 @@ class Surrogate(NamedTuple):
             misses = np.exp(logs) - targets
             own = np.pad(misses, [(0, 0), (0, 1)])[np.arange(count), votes.predictions].sum(axis=1)
             hinted = 0 if votes.hints is None else np.sum(misses * votes.hints)
-            others = OF_OTHERS * np.r_[misses[shares > 0].sum(), hinted, misses.sum(axis=0)]
-            slopes = np.r_[OF_VOTE * own.mean(), OF_MODEL * (own - own.mean()), others]
+            others = OTHER_SCALE * np.r_[misses[shares > 0].sum(), hinted, misses.sum(axis=0)]
+            slopes = np.r_[VOTE_SCALE * own.mean(), MODEL_SCALE * (own - own.mean()), others]
             return parameters @ parameters / 2 - np.sum(logs * targets), parameters + slopes
 
         start = np.zeros(3 + models + votes.classes)
@@ -78,8 +80,8 @@ class Surrogate(NamedTuple):
         (vote,), own, (anyone, hint), classes = np.split(
             self.parameters, [1, 1 + models, 3 + models]
         )
-        vote = np.log(UNANIMOUS_ODDS * max(1, votes.classes - 1)) + OF_VOTE * vote
-        scores = votes.tally(vote / models + OF_MODEL * (own - own.mean()))
+        vote = np.log(UNANIMOUS_ODDS * max(1, votes.classes - 1)) + VOTE_SCALE * vote
+        scores = votes.tally(vote / models + MODEL_SCALE * (own - own.mean()))
         others = anyone * (votes.tally(np.ones(models)) > 0) + classes
         others = others if votes.hints is None else others + hint * votes.hints
-        return np.asarray(scores + OF_OTHERS * others)
+        return np.asarray(scores + OTHER_SCALE * others)

@@ -29,7 +29,8 @@ def validation_of(data: Dataset, training: Dataset) -> tuple[Validation, list[An
         raise PgdlError(f"{data.where}: has no examples but training examples. Give new ones.")
     if len(set(ids)) / len(ids) < (1 - REPEATED) * len(seen) / seen.total():
         raise PgdlError(f"{data.where}: repeats many examples, as if oversampled. Give each once.")
-    own, classes = data.labels.classes, training.labels.classes
+    own = data.labels.classes
+    classes = training.labels.classes
     places = places_among(own, classes)
     unknown = [name for name, place in zip(own, places, strict=True) if place is None]
     is_missing = len(own) - len(unknown) < len(classes)

@@ -268,8 +268,9 @@ def _conclude(
     screen.say(table.attrs["advice"])
     if sheet and ask and len(audit.ask(ask)):
         picture = sheet.with_suffix(".contact.png")
+        see_picture = f" (see {picture})" if picture.exists() else ""
         screen.say(
-            f"Fill in the blank labels in {sheet}{f' (see {picture})' * picture.exists()}, and run "
+            f"Fill in the blank labels in {sheet}{see_picture}, and run "
             f"this again. The classes are {listing(audit.classes, 1000)}. Type "
             f"{audit.skip_mark} if you cannot tell."
         )

@@ -200,8 +200,11 @@ def _show(comparison: "Comparison", out: Path) -> None:
 
     screen.warn("warning", *comparison.warnings())
     for board in comparison.boards:
-        chance, best = screen.number(board.chance), screen.number(board.chance_of_best)
-        levels = f"chance {chance}, and " * bool(chance) + f"chance_of_best {best}"
+        chance = screen.number(board.chance)
+        best = screen.number(board.chance_of_best)
+        levels = f"chance_of_best {best}"
+        if chance:
+            levels = f"chance {chance}, and {levels}"
         screen.say(f"\n{', '.join(board.tasks)} ({levels} for {comparison.tried} tried)")
         shown = ["measure", *(_ON_A_GRID if chance else _WITH_NO_GRID), "r2", "note"]
         screen.frame(board.rows[shown].dropna(axis=1, how="all"), ".2f")

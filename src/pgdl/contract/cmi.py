@@ -10,7 +10,8 @@ from pgdl.contract.errors import PgdlError
 from pgdl.contract.ordered_pairs import FEW, MOST, Groups
 
 CHANCE_PERCENTILE = 95
-_PILOT, _OUT_OF_REACH = 8, 4  # draws; standard deviations
+_PILOT = 8  # draws
+_OUT_OF_REACH = 4  # standard deviations
 _CHUNK = 2**21  # numbers held at once
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 FEW = 200  # models, up to which a table of all their pairs is the quickest
 MOST = 2**16 - 1  # models, whose counts fit in 16 bits
-_BLOCK, _ROWS = 100, 512  # of models at a time, so that the work stays in the processor's cache
+_BLOCK = 100  # models at a time, so that the work stays in the processor's cache
+_ROWS = 512  # of a table of pairs at a time, for the same reason
 
 
 class Groups:

@@ -44,7 +44,8 @@ def find_tasks(root: Path, *only: str) -> List[Task]:
         names = [root.name]
         references = inputs.parent / "reference_data" if inputs.name == "input_data" else inputs
     else:
-        inputs, references = _descend(root, "input_data"), _descend(root, "reference_data")
+        inputs = _descend(root, "input_data")
+        references = _descend(root, "reference_data")
         if root.name == "input_data":
             references = root.parent / "reference_data"
         # Inside the two official folders everything is a task, even one that lost its files.
@@ -82,5 +83,6 @@ def _holds_task(folder: Path) -> bool:
 
 
 def _task(name: str, inputs: Path, references: Path) -> Task:
-    apart, inside = references / name / REFERENCE_FILE, inputs / name / REFERENCE_FILE
+    apart = references / name / REFERENCE_FILE
+    inside = inputs / name / REFERENCE_FILE
     return Task(name, inputs / name, inside if inside.exists() and not apart.exists() else apart)

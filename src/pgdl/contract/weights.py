@@ -9,7 +9,8 @@ import numpy as np
 from pgdl.contract.errors import PgdlError
 from pgdl.contract.files import replacing
 
-TRAINED, INITIAL = "weights.hdf5", "weights_init.hdf5"
+TRAINED = "weights.hdf5"
+INITIAL = "weights_init.hdf5"
 
 
 def read_weights(

@@ -60,8 +60,8 @@ class ImageFiles(Dataset):
         if {"train", "test"} <= set(classes) or {"train", "val"} <= set(classes):
             raise PgdlError(f"{folder}: holds splits, not classes. Give {folder / 'train'}.")
         if not files_by_class or (has_classes and len(classes) < 2):
-            each = " for each of two or more classes" * has_classes
-            raise PgdlError(f"{folder}: expected a folder of images{each}.")
+            by_class = " for each of two or more classes" if has_classes else ""
+            raise PgdlError(f"{folder}: expected a folder of images{by_class}.")
         super().__init__(
             list(files_by_class),
             Labels(classes, np.array(list(files_by_class.values()))),

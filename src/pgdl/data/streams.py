@@ -19,7 +19,8 @@ HELD = 20_000  # examples, which speak for the whole where it is needed by posit
 class StreamedDataset(Dataset):
     """A probe samples it as it flows. Its `inputs` and `labels` are those of one large sample."""
 
-    is_whole, is_numbered = False, True
+    is_whole = False
+    is_numbered = True
 
     def __init__(self, examples: Examples, seed: int) -> None:
         self.flow = examples

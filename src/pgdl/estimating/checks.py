@@ -17,9 +17,13 @@ from pgdl_measures.estimation.kernel_ridge import (
     best_regression,
 )
 
-SEARCHED, SEARCHED_IMAGES, TRIED, CHUNK = 20_000, 4000, 1500, 500  # rows
+SEARCHED = 20_000  # rows, among which neighbours are sought
+SEARCHED_IMAGES = 4000
+TRIED = 1500  # rows, whose neighbours are sought
+CHUNK = 500  # rows
 MOST_NEIGHBOURS = 30  # of a row's nearest classmates
-LEAP, LEAST_LEAP = 7.0, 1.5  # in log-odds against luck, and as a ratio of distances
+LEAP = 7.0  # the step to the next neighbour, over the usual step
+LEAST_LEAP = 1.5  # the ratio of those two neighbours' distances
 LEAKAGE = 0.02  # of a simple model's accuracy, from which a leak matters
 SLIGHT = 0.04  # and up to which the interval can take it in
 SAME = 0.01  # a distance, in standard deviations
@@ -27,7 +31,8 @@ IN_LINE = 0.08  # of the rows, from which that is no luck
 BLOCKS = 20
 WIDEST_TABLE = 200  # columns, for the checks that look at each
 COMPARED = 400  # examples of each of two sets
-TOLD_APART, SHARES_APART = 0.65, 0.06
+TOLD_APART = 0.65  # the accuracy of a classifier two-sample test, from which the two sets differ
+SHARES_APART = 0.06  # the total variation between their classes' shares, from which they do
 
 
 class Dependence(NamedTuple):
@@ -198,7 +203,8 @@ def reference_of(data: Dataset, seed: int) -> tuple[KernelRidge, Any, np.ndarray
 
 def gains_from(before: Dataset, after: Dataset, seed: int) -> bool:
     """Whether a step may make the labels easier, as one does that has seen them."""
-    first, second = reference_of(before, seed), reference_of(after, seed)
+    first = reference_of(before, seed)
+    second = reference_of(after, seed)
     if not (first and second):
         return True
     gains = 1.0 * second[2] - first[2]
@@ -239,4 +245,4 @@ def difference(training: Dataset, new: Dataset, seed: int, other: Dataset | None
     counts = counts[:, counts.any(axis=0)]
     apart = np.abs(np.diff(counts / counts.sum(axis=1, keepdims=True), axis=0)).sum() / 2
     is_plain = apart > SHARES_APART and chi2_contingency(counts).pvalue < 1e-4
-    return "in the shares of their classes" * bool(is_plain)
+    return "in the shares of their classes" if is_plain else ""

@@ -18,8 +18,10 @@ from pgdl.metrics import Metric, linearised
 from pgdl.models.adapters.scikit_learn import ScikitModel
 
 PART = "Say how to part the rows with groups= or cv=, or give them before any oversampling."
-TINY_CLASS, IN_TINY_CLASSES = 5, 0.1
-CONFIRMING_FOLDS, LEAST_DROP = 2, 0.02
+TINY_CLASS = 5  # examples
+IN_TINY_CLASSES = 0.1  # the most that such classes may hold of all the examples
+CONFIRMING_FOLDS = 2
+LEAST_DROP = 0.02  # in accuracy, by which grouped folds confirm a leak
 SPELLS = 10  # of rows in time, whose errors are taken to be independent
 
 

@@ -27,7 +27,8 @@ from pgdl_measures.perturbations import Lazy
 from pgdl_measures.probe import named_rng
 
 # Past this gap, a model may read columns in a way that a weak reference model cannot follow.
-MOST_GAP, WEAK = 0.3, 0.25
+MOST_GAP = 0.3
+WEAK = 0.25  # of the way from the chance level to perfect accuracy
 MOST_IDLE = 0.65  # of the columns
 FOLDS_WOULD = "A scikit-learn object would be cross-validated."
 WIDEST = 0.25  # of an interval for images

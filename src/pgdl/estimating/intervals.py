@@ -16,14 +16,21 @@ from pgdl_measures.families.estimated_gap import (
 )
 
 Z = 1.645  # standard errors, for 90%
-LEAST, OF_GAP, OF_DISAGREEMENT = 0.02, 0.1, 0.5
+# Each WIDTH is a half-width.
+LEAST_WIDTH = 0.02
+WIDTH_PER_GAP = 0.1
+WIDTH_PER_DISAGREEMENT = 0.5
 SMALL_CLASS = 15  # examples, below which a table or texts get no estimate
-IMAGES_LEAST, IMAGES_OF_GAP = 0.05, 0.12
+IMAGES_LEAST_WIDTH = 0.05
+IMAGES_WIDTH_PER_GAP = 0.12
 # The share of its hits that a network keeps under a shift, if it hides no overfitting, or the most.
 INDIFFERENT = 0.85, 0.95
-HIDDEN_FROM, HIDDEN_OF_LEAD, MOST_HIDDEN = -0.2, 0.3, 0.09
+HIDDEN_FROM = -0.2  # the lead over the reference model, from which overfitting may be hidden
+HIDDEN_PER_LEAD = 0.3
+MOST_HIDDEN = 0.09
 FAR_AHEAD = 0.3  # of the reference model, by when a network is taken to know more than its examples
-FOLDS_LEAST, FOLDS_OF_GAP = 0.01, 0.1
+FOLDS_LEAST_WIDTH = 0.01
+FOLDS_WIDTH_PER_GAP = 0.1
 # Beyond sampling noise: for the synthetic examples' own bias, and for the seed's choice of folds.
 CLEAR_LEAD = {SYNTHETIC: 0.03, FOLDS: 0.01}
 
@@ -35,12 +42,16 @@ def synthetic_half_widths(
 
     The synthetic examples of a small class all come from a few parents, which biases it upward.
     """
-    by_soft_labels, gap = accuracy_by_soft_labels(accuracies), gap_from(accuracies)
+    by_soft_labels = accuracy_by_soft_labels(accuracies)
+    gap = gap_from(accuracies)
     disagreement = (
         0 if by_soft_labels is None else abs(by_soft_labels - accuracy_by_drop(accuracies))
     )
     half_width = (
-        LEAST + Z * _reference_noise(accuracies) + OF_GAP * gap + OF_DISAGREEMENT * disagreement
+        LEAST_WIDTH
+        + Z * _reference_noise(accuracies)
+        + WIDTH_PER_GAP * gap
+        + WIDTH_PER_DISAGREEMENT * disagreement
     )
     smallness = (SMALL_CLASS * classes / accuracies.examples) ** 2
     return half_width + gap * smallness, half_width + gap * may_know_more
@@ -54,7 +65,7 @@ def hidden_overfitting(accuracies: Accuracies, kept: float) -> float:
     same.
     """
     lead = accuracies.training - (accuracies.reference_left_out or 0)
-    most = np.clip(HIDDEN_OF_LEAD * (lead - HIDDEN_FROM), 0, MOST_HIDDEN)
+    most = np.clip(HIDDEN_PER_LEAD * (lead - HIDDEN_FROM), 0, MOST_HIDDEN)
     return float(np.interp(kept, INDIFFERENT, (0, most)))
 
 
@@ -67,8 +78,8 @@ def image_half_widths(accuracies: Accuracies) -> tuple[float, float]:
     lead = np.clip(
         (accuracies.training - gap - (accuracies.reference_left_out or 0)) / FAR_AHEAD, 0, 1
     )
-    half_width = IMAGES_LEAST + Z * _reference_noise(accuracies) / 2
-    return half_width, half_width + max(lead**2, IMAGES_OF_GAP) * gap
+    half_width = IMAGES_LEAST_WIDTH + Z * _reference_noise(accuracies) / 2
+    return half_width, half_width + max(lead**2, IMAGES_WIDTH_PER_GAP) * gap
 
 
 def folds_half_widths(
@@ -80,8 +91,8 @@ def folds_half_widths(
     """
     freedom = max(1, len(terms) - 1)  # which matters where the groups are few
     variance = np.square(terms).sum() * (1 + 1 / freedom) + 1 / examples**2  # never quite 0
-    below = float(FOLDS_LEAST + special.stdtrit(freedom, 0.95) * np.sqrt(variance))
-    return below, below + max(gap, 0) * max(FOLDS_OF_GAP, 1.5 * classes / examples)
+    below = float(FOLDS_LEAST_WIDTH + special.stdtrit(freedom, 0.95) * np.sqrt(variance))
+    return below, below + max(gap, 0) * max(FOLDS_WIDTH_PER_GAP, 1.5 * classes / examples)
 
 
 def margin(best: MetricValue, other: MetricValue, evidence: str | None) -> float:

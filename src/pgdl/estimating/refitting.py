@@ -134,7 +134,7 @@ class Refits:
             return ""
         nearest = min(np.mean(refit != self._own.on_unseen) for refit in predictions)
         furthest = max(np.mean(a != b) for a, b in itertools.combinations(predictions[:20], 2))
-        return f"{nearest:.0%} of some synthetic examples" * bool(nearest > furthest + STRAYING)
+        return f"{nearest:.0%} of some synthetic examples" if nearest > furthest + STRAYING else ""
 
     def _coded(self, classes: Any) -> np.ndarray:
         return np.asarray(pd.Index(self._classes).get_indexer(np.ravel(classes)))

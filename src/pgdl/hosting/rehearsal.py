@@ -60,7 +60,8 @@ def _shown(stage: Stage, root: Path, is_scored: bool) -> dict[str, Path]:
 
 
 def _run_entry(stage: Stage, entry: Path, python: str, root: Path) -> float:
-    predict, score = root / "predict", root / "score"
+    predict = root / "predict"
+    score = root / "score"
     if not entry.is_file():
         raise PgdlError(f"{entry}: not a zip file. `pgdl pack --submission DIR` makes one.")
     submission = predict / "ingested_program"

@@ -29,7 +29,7 @@ def open_bundle(bundle: Path, phase: str | None, scratch: Path) -> Stage:
         raise PgdlError(f"{bundle}: no competition.yaml at the top of the zip.")
     try:
         competition = yaml.safe_load((folder / "competition.yaml").read_bytes())
-        ordered = sorted(competition["phases"], key=lambda each: each.get("index", 0))
+        ordered = sorted(competition["phases"], key=lambda phase: phase.get("index", 0))
         phases = {str(candidate["name"]).casefold(): candidate for candidate in ordered}
         if phase and phase.casefold() not in phases:
             advice = suggestion(phase, phases)
@@ -47,7 +47,7 @@ def open_bundle(bundle: Path, phase: str | None, scratch: Path) -> Stage:
             for candidate in competition["tasks"]
             if candidate["index"] == chosen["tasks"][0]
         ]
-        column = min(competition["leaderboards"][0]["columns"], key=lambda each: each["index"])
+        column = min(competition["leaderboards"][0]["columns"], key=lambda column: column["index"])
         folders = {part: _unpacked(folder, task[part], scratch / part) for part in _PARTS}
         limit = float(chosen.get("execution_time_limit") or DEFAULT_TIME_LIMIT)
         is_descending = column.get("sorting") != "asc"

@@ -121,7 +121,7 @@ def _respelled(column: pd.Series, known: Any) -> pd.Series:
             return levels[place]
         return np.nan if meaning(value) == "" else str(value) if is_words else value
 
-    found = pd.Series(
+    result = pd.Series(
         np.array(list(map(respelled, values, places)), object)[codes], column.index, object
     )
-    return found if is_words else found.infer_objects()
+    return result if is_words else result.infer_objects()

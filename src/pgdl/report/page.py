@@ -18,7 +18,9 @@ from pgdl.metrics import Metric
 from pgdl.report.plot import figure_of
 from pgdl.support import kit
 
-MOST_CLASSES, MOST_MISTAKES, MOST_CELLS = 30, 50, 8
+MOST_CLASSES = 30
+MOST_MISTAKES = 50
+MOST_CELLS = 8
 
 
 def write_page(

@@ -15,8 +15,14 @@ from matplotlib.transforms import ScaledTranslation
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.contract.files import replacing
 
-MOST_MODELS, MOST_WARNINGS, LONGEST_NAME, LONGEST_WARNING = 25, 3, 36, 220
-BEST, TIED, BEHIND, INK = "#007a5a", "#0072b2", "#7b848c", "#33383d"
+MOST_MODELS = 25
+MOST_WARNINGS = 3
+LONGEST_NAME = 36  # characters
+LONGEST_WARNING = 220  # characters
+BEST = "#007a5a"
+TIED = "#0072b2"
+BEHIND = "#7b848c"
+INK = "#33383d"
 LETTERS_PER_INCH = 17  # at 9 points, with room for the margins around the axes
 
 
@@ -66,7 +72,8 @@ def _page_for(table: pd.DataFrame, stands_alone: bool = True) -> dict[str, Any]:
 def _draw_rows(ax: Axes, ranked: pd.DataFrame, names: list[str]) -> None:
     """The pick comes first, and has the highest estimate unless a tie was broken."""
     column, low, high = ranked.attrs["columns"]
-    shown, rest = ranked[:MOST_MODELS], ranked[MOST_MODELS:]
+    shown = ranked[:MOST_MODELS]
+    rest = ranked[MOST_MODELS:]
     values = shown[column].to_numpy()
     places = np.arange(len(shown))
     margins = np.array([ranked.attrs["margins"][str(name)] for name in shown.index])
@@ -82,7 +89,7 @@ def _draw_rows(ax: Axes, ranked: pd.DataFrame, names: list[str]) -> None:
     for value, margin, is_tied in list(zip(values, margins, shown.tied_with_best, strict=True))[1:]:
         behind = f"\N{MINUS SIGN}{100 * (top - value):.1f} ± {100 * margin:.1f}"
         behind = "highest" if value == top > values[0] else behind
-        texts.append(f"{value:.1%}   {behind}{'   tied' * is_tied}")
+        texts.append(f"{value:.1%}   {behind}{'   tied' if is_tied else ''}")
     if len(rest):  # as one row, which must not squeeze the rows that matter
         ax.set_xlim(ax.get_xlim())
         marks = np.where(rest.tied_with_best, TIED, BEHIND)
@@ -142,7 +149,8 @@ def _write_around(ax: Axes, title: str, caption: list[str]) -> None:
 
 def _shortened(names: list[str]) -> list[str]:
     """A long name loses most of the start that all have in common, and then its middle."""
-    start, half = len(commonprefix(names)) - 12, LONGEST_NAME // 2  # noqa: RUF071
+    start = len(commonprefix(names)) - 12  # noqa: RUF071
+    half = LONGEST_NAME // 2
     if names[1:] and start > 1 and max(map(len, names)) > LONGEST_NAME:
         names = [f"…{name[start:]}" for name in names]
     names = [" ".join(name.split()) for name in names]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgdl.audit.decision import ENOUGH, Decision, decide
+from pgdl.audit.decision import FEWEST_TO_SETTLE, Decision, decide
 from pgdl.audit.labelling import Findings
 from pgdl.contract.errors import listing
 from pgdl.estimating.evidence import ESTIMATE
@@ -19,7 +19,7 @@ from pgdl.support.notes import Caveat, Doubt, Failure, NoValue
 
 TAKES_LABELS = (
     "There is no estimate without labels or a scikit-learn object to cross-validate. About "
-    f"{ENOUGH} labels would give one."
+    f"{FEWEST_TO_SETTLE} labels would give one."
 )
 Rows = Mapping[Any, Result]
 
@@ -45,7 +45,8 @@ def from_training(rows: Rows, metric: Metric, title: str) -> pd.DataFrame:
     if 2 * len(values) < sum(not row.has(Failure) for row in rows.values()):
         # Those that are left are no fair sample, and may well be the worst.
         advice = (
-            f"Most models have no estimate, so none is named. About {ENOUGH} labels would tell."
+            "Most models have no estimate, so none is named. "
+            f"About {FEWEST_TO_SETTLE} labels would tell."
         )
         return _table(rows, lines, metric, title, None, advice)
     best = max(values, key=lambda name: values[name].value)
@@ -72,7 +73,7 @@ def from_labels(
     count = findings.answered
     estimates = {shown: findings.evidence.estimates(shown) for shown in metric.shown_with()}
     lines: dict[Any, dict[str, Any]] = {
-        name: {"evidence": f"{count} label{'s' * (count > 1)}"} for name in names
+        name: {"evidence": f"{count} labels" if count > 1 else f"{count} label"} for name in names
     }
     for shown, own in estimates.items():
         for name, *ends in zip(names, own.values, own.low, own.high, strict=True):
@@ -140,8 +141,8 @@ def _outlook(decision: Decision, names: list[Any], findings: Findings) -> str:
             f"The choice is not settled: the labels put {names[decision.leader]} ahead but cannot "
             f"tell the two apart, so cross-validation broke the tie. {cure}"
         )
-    if decision.confidence >= 0.9 and findings.answered < ENOUGH:
-        return f"The choice is not settled, which takes {ENOUGH} labels."
+    if decision.confidence >= 0.9 and findings.answered < FEWEST_TO_SETTLE:
+        return f"The choice is not settled, which takes {FEWEST_TO_SETTLE} labels."
     return f"The choice is not settled: {odds} {decision.confidence:.0%}. {cure}"
 
 

@@ -22,7 +22,8 @@ def _style(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(PLAIN.replace(r"\.", f"[{decimal}]") + "|" + grouped)
 
 
-_POINT, _COMMA = _style(".", ", '"), _style(",", ". '")
+_POINT = _style(".", ", '")
+_COMMA = _style(",", ". '")
 
 
 class Readings(NamedTuple):
@@ -38,7 +39,8 @@ def readings(cell: str) -> Readings:
         .replace("\N{MINUS SIGN}", "-")
         .replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     )
-    text, scale = text.removeprefix("'").removesuffix("%").strip(), 100 if text.endswith("%") else 1
+    scale = 100 if text.endswith("%") else 1
+    text = text.removeprefix("'").removesuffix("%").strip()
     if _INFINITE.fullmatch(text):
         return Readings(float(text), float(text))
     point = float(re.sub("[, ']", "", text)) if _POINT.fullmatch(text) else None

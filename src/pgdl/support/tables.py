@@ -143,7 +143,7 @@ def _find_header(
                 start = reader.line_num
     if not candidates:
         raise PgdlError(f"{path}: the file is empty.")
-    candidates.sort(key=lambda each: each[:3])  # the widest first: a title is narrow
+    candidates.sort(key=lambda candidate: candidate[:3])  # the widest first: a title is narrow
     for _, start, separator, cells in candidates:
         if all(matching(name, cells) for name in needed):
             return separator, start

@@ -6,7 +6,8 @@ Layers = list[dict[str, Any]]
 
 
 def layers_of(family: str, settings: dict[str, Any], classes: int) -> Layers:
-    width, depth = settings["width"], settings["depth"]
+    width = settings["width"]
+    depth = settings["depth"]
     rate = settings["dropout"]
     dropout = [_layer("Dropout", rate=rate)] if rate else []
 

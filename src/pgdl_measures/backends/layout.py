@@ -11,7 +11,8 @@ from ..errors import MeasureError, WrongShape
 
 Shape = Tuple[int, ...]
 CHANNELS = (1, 3, 4)
-LEAST_SIDE, LEAST_LIKENESS = 4, 0.3
+LEAST_SIDE = 4  # of an image, in pixels
+LEAST_CORRELATION = 0.3  # of an image's neighbouring pixels
 
 
 class Entrance(NamedTuple):
@@ -109,7 +110,7 @@ def _likely_kind(x: np.ndarray, entrance: Entrance) -> str:
         return "images"
     centred = x - x.mean(axis=0)
     neighbours = (centred[:, 1:] * centred[:, :-1], centred[:, :, 1:] * centred[:, :, :-1])
-    is_smooth = min(products.mean() for products in neighbours) > LEAST_LIKENESS * centred.var()
+    is_smooth = min(products.mean() for products in neighbours) > LEAST_CORRELATION * centred.var()
     is_square = x.shape[1] == x.shape[2]
     is_read_whole = len(entrance.shape) != 2
     return "images" if is_smooth and is_square and is_read_whole else "sequences"

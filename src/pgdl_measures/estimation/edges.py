@@ -9,7 +9,8 @@ from ..probe import Probe
 from .kernel_ridge import CHOSEN_ON, SIGNAL, KernelRidge
 from .synthetic import Alignment
 
-CELLS, ORIENTATIONS = 7, 8
+CELLS = 7  # along each side of an image
+ORIENTATIONS = 8
 LONGEST_SIDE = 64  # larger images are averaged down to about this
 
 

@@ -9,12 +9,22 @@ from ..examples import Sample
 from .kernel_ridge import KernelRidge
 from .trial import PARENTS
 
-LEARNED_FROM, LONGEST_SIDE = 20_000, 32
-BATCH, ROUND, PATIENCE = 32, 250, 4  # images; steps; rounds without a gain on the held-back ones
-STEPS_FOR_2000, MOST_STEPS = 5000, 25_000
-HELD_BACK, POSED, UNLABELLED, LONGEST_SHIFT = 128, 0.7, 0.1, 2
-SAMPLING_STEPS, GUIDED_STEPS, PILOT = 8, 5, 500
-CLARITY, MOST_GUIDANCE = 0.9, 3.0
+LEARNED_FROM = 20_000  # images, at most
+LONGEST_SIDE = 32  # pixels
+BATCH = 32  # images
+ROUND = 250  # steps
+PATIENCE = 4  # rounds without a gain on the held-back images
+STEPS_FOR_2000 = 5000  # for 2,000 images, and more with the root of their number
+MOST_STEPS = 25_000
+HELD_BACK = 128  # images
+POSED_SHARE = 0.7  # of a batch, which is flipped and shifted
+UNLABELLED_SHARE = 0.1  # of a batch, for classifier-free guidance
+LONGEST_SHIFT = 2  # pixels
+SAMPLING_STEPS = 8
+GUIDED_STEPS = 5  # the first of those
+PILOT = 500  # samples, on which the strength of guidance is chosen
+CLARITY = 0.9  # the share of its lead over chance that the reference model should keep on samples
+MOST_GUIDANCE = 3.0
 
 
 State = Dict[str, np.ndarray]  # empty at first, and with "samples" once training has ended
@@ -64,7 +74,7 @@ class _Generator:
         for step in range(done + 1, min(done + ROUND, steps) + 1):
             rows = rng.randint(held, len(self._y), BATCH)
             x, poses = _posed(self._x[rows], rng)
-            labels = np.where(rng.rand(BATCH) < UNLABELLED, self._any, self._y[rows])
+            labels = np.where(rng.rand(BATCH) < UNLABELLED_SHARE, self._any, self._y[rows])
             self._flow.learn(step, x, *_noise_and_times(x, rng), labels.astype(np.int32), poses)
         loss = self._loss(np.resize(np.arange(held), 2 * HELD_BACK))
         return {**self._flow.state(), "losses": np.array([*losses, loss])}
@@ -122,7 +132,7 @@ def _posed(x: np.ndarray, rng: np.random.RandomState) -> Tuple[np.ndarray, np.nd
     poses = np.c_[
         rng.randint(2, size=len(x)), rng.randint(-LONGEST_SHIFT, LONGEST_SHIFT + 1, (len(x), 2))
     ]
-    poses *= rng.rand(len(x), 1) < POSED
+    poses *= rng.rand(len(x), 1) < POSED_SHARE
     padded = np.pad(x, [(0, 0), *[(LONGEST_SHIFT, LONGEST_SHIFT)] * 2, (0, 0)], "edge")
     height, width = x.shape[1:3]
     moved = [

@@ -8,7 +8,9 @@ from scipy import linalg, special
 RIDGE = 0.01
 SIGNAL = 4  # standard errors, before the inputs are taken to say anything of the labels
 CHOSEN_ON = 1000  # examples
-MOST_CODES, BINS, LUCK = 12, 6, 2.5
+MOST_CODES = 12  # distinct whole numbers, in a column that may be categorical
+BINS = 6  # of a column, for its chi-squared statistic against the labels
+LUCK = 2.5  # standard deviations of that statistic, which are put down to chance
 _TEMPERATURES = np.geomspace(1, 60, 30)
 _CHUNK_FLOATS = 2**22
 

@@ -11,7 +11,8 @@ from ..perturbations import Lazy, Rng, same_class_pairs
 
 LONGEST_SHIFT = 3  # the longest shift, in steps
 STEPS_PER_SIDE = 32
-POOL, MOST_COPIES = 4000, 8
+POOL = 4000  # aligned images, up to which a small training set is aligned again
+MOST_COPIES = 8
 _CACHE_FLOATS = 2**17
 
 

@@ -9,10 +9,13 @@ from ..perturbations import Lazy, Rng
 from .kernel_ridge import KernelRidge, best_regression
 from .synthetic import Alignment, Crossing, mixed_examples
 
-SAMPLES, PARENTS = 7000, 2000
-NEIGHBOURS, NEAR_SHARE = 10, 0.1  # a donor is among so many of the nearest, or that share if more
+SAMPLES = 7000  # synthetic examples
+PARENTS = 2000  # training examples, from which they are made
+NEIGHBOURS = 10  # a donor is among so many of the nearest examples
+NEAR_SHARE = 0.1  # or among this share of all, if that is more
 SMOOTH_RIDGE = 0.5
-FEWEST, FEWEST_PER_CLASS = 100, 6  # below which the estimate has been seen to fail
+FEWEST = 100  # examples, below which the estimate has been seen to fail
+FEWEST_PER_CLASS = 6
 TOKENIZED = "texts that are tokenized have no synthetic examples. Give the texts themselves."
 NO_SIGNAL = (
     "kernel ridge regression finds no signal in the data, so synthetic examples cannot tell "
@@ -118,7 +121,7 @@ def judged_by(
 
 def smoothed_if_better(reference: KernelRidge, x: Any, y: np.ndarray) -> KernelRidge:
     smooth = type(reference)(x, y, reference.weighing, SMOOTH_RIDGE)
-    return min(reference, smooth, key=lambda each: each.error)
+    return min(reference, smooth, key=lambda regression: regression.error)
 
 
 def by_class(predictions: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from ..registry import Between, Limit, measure
 
 # The ratio for classes that a layer does not tell apart at all. It is finite so that it ranks.
 COINCIDENT = 1e6
-GROUP_CLASSES, PER_CLASS = 10, 12
+GROUP_CLASSES = 10  # in one group
+PER_CLASS = 12  # examples
 PCA_COMPONENTS = 25
 _REDUCE: Dict[str, Limit] = {"reduce": ("pool", "pca", "none")}
 

@@ -9,7 +9,8 @@ from ..probe import Probe
 from ..registry import Between, measure
 
 PCA_SAMPLES = 1000
-FEWEST_DIRECTIONS, MOST_DIRECTIONS = 3, 8
+FEWEST_DIRECTIONS = 3
+MOST_DIRECTIONS = 8
 STRIDE = 0.25
 NUDGE = 0.01  # of the data's deviation along a direction, for its finite difference
 

@@ -13,7 +13,8 @@ from ..probe import Probe
 from ..registry import measure
 
 LIKE_SIZE = 4000  # a model of more examples than this is less and less like the reference model
-SOFT_WEIGHT, EXCUSED = 0.75, 0.1
+SOFT_WEIGHT = 0.75  # the most that the estimate from soft labels counts
+EXCUSED = 0.1  # of the reference model's own uncertainty
 SOFT_NEEDS = 200, 400  # examples, before it counts at all and before it counts in full
 MOVED_SHARE = (
     0.1  # of the synthetic examples, that may be in other classes than the training set has them
@@ -192,7 +193,8 @@ def accuracies_on(
 
 def gap_from(accuracies: Accuracies) -> float:
     """Return the training accuracy less the estimated accuracy on fresh examples."""
-    by_drop, by_soft_labels = accuracy_by_drop(accuracies), accuracy_by_soft_labels(accuracies)
+    by_drop = accuracy_by_drop(accuracies)
+    by_soft_labels = accuracy_by_soft_labels(accuracies)
     fresh = (
         by_drop
         if by_soft_labels is None

@@ -8,7 +8,8 @@ from ..errors import NotApplicable
 from ..probe import Probe
 from ..registry import Between, Limit, measure
 
-SMALLEST, LARGEST = 1e-6, 1e2
+SMALLEST_SCALE = 1e-6
+LARGEST_SCALE = 1e2
 BISECTIONS = 10
 ASCENT_BATCH = 64
 JACOBIAN_ROWS = 10
@@ -182,12 +183,12 @@ def _largest_harmless(
                     return False
         return True
 
-    low = SMALLEST
-    high = LARGEST
+    low = SMALLEST_SCALE
+    high = LARGEST_SCALE
     for _ in range(BISECTIONS):
         middle = float(np.sqrt(low * high))
         low, high = (middle, high) if is_harmless(middle) else (low, middle)
-    if high == LARGEST:
+    if high == LARGEST_SCALE:
         raise NotApplicable(f"no change of the weights costs {drop:.0%} of training accuracy.")
     return float(np.sqrt(low * high))
 

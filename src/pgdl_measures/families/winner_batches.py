@@ -61,7 +61,8 @@ def mixup_pairs(probe: Probe) -> MixupPairs:
         sample = None
         if table is None:
             sample, table = winner_fallback.mixup_sample(probe, BATCHES * MIXUP_EXAMPLES_PER_CLASS)
-        label, batch = table[:, 0], table[:, 1]
+        label = table[:, 0]
+        batch = table[:, 1]
         unordered = np.c_[label, np.sort(table[:, 2:], axis=1)]
         distinct, row = np.unique(unordered, axis=0, return_inverse=True)
         return MixupPairs(distinct[:, 1:], row.ravel(), label, label * BATCHES + batch, sample)

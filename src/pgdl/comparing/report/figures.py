@@ -16,7 +16,8 @@ from matplotlib.transforms import Bbox
 
 from pgdl.comparing.statistics.comparison import WRONG_WAY
 
-_LINE_WIDTH, _LEGEND_WIDTH = 32, 46  # characters
+_LINE_WIDTH = 32  # characters
+_LEGEND_WIDTH = 46  # characters
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000")
 _MARKERS = "o^sDvP"
 _STYLE: Any = {

@@ -13,7 +13,8 @@ _ESCAPES = {
     **{mark: f"${mark}$" for mark in "<>|"},
     "\N{DOUBLE VERTICAL LINE}": r"$\|$",
 }
-_BACKWARDS, _MISLEADS = r"^{\dagger}", r"$^{\ddagger}$"
+_BACKWARDS = r"^{\dagger}"
+_MISLEADS = r"$^{\ddagger}$"
 
 
 def table_of(comparison: Comparison) -> str:
@@ -69,19 +70,19 @@ def escaped(text: str) -> str:
     return "".join(map(_character, unicodedata.normalize("NFKC", " ".join(text.split()))))
 
 
-def _character(each: str) -> str:
-    if each in _ESCAPES or (each.isascii() and each.isprintable()):
-        return _ESCAPES.get(each, each)
-    name = unicodedata.name(each, "")
-    if "\N{GREEK SMALL LETTER ALPHA}" <= each <= "\N{GREEK SMALL LETTER OMEGA}":
+def _character(character: str) -> str:
+    if character in _ESCAPES or (character.isascii() and character.isprintable()):
+        return _ESCAPES.get(character, character)
+    name = unicodedata.name(character, "")
+    if "\N{GREEK SMALL LETTER ALPHA}" <= character <= "\N{GREEK SMALL LETTER OMEGA}":
         return (
             "$\\"
             + name.split()[-1].lower().replace("lamda", "lambda").replace("omicron", "mathit{o}")
             + "$"
         )
     # LaTeX's default fonts have the Western European letters, and stop at any other.
-    is_western = "À" <= each <= "ÿ" and not name.endswith(("ETH", "THORN"))
-    return each if is_western else f"U+{ord(each):04X}"
+    is_western = "À" <= character <= "ÿ" and not name.endswith(("ETH", "THORN"))
+    return character if is_western else f"U+{ord(character):04X}"
 
 
 def _cells(
@@ -98,10 +99,11 @@ def _cells(
 def _spanned(cells: dict[str, str], rows: pd.DataFrame, key: str, form: str) -> dict[str, str]:
     """Each with its 90% interval."""
     spans = zip(rows.index, rows[f"{key}_low"], rows[f"{key}_high"], strict=True)
-    return {
-        name: cells[name] + rf" {{\scriptsize $[{low:{form}}, {high:{form}}]$}}" * (low <= high)
+    intervals = {
+        name: rf" {{\scriptsize $[{low:{form}}, {high:{form}}]$}}" if low <= high else ""
         for name, low, high in spans
     }
+    return {name: cells[name] + interval for name, interval in intervals.items()}
 
 
 def _cell(

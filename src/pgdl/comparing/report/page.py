@@ -39,7 +39,8 @@ def write_report(
         chance_levels = board.chance, board.chance_of_best
         gallery.draw(title, "leaderboard", board.rows, *chance_levels, size=size)
     if boards and boards[0].rows[["seconds", "cmi"]].notna().all(axis=None):
-        rows, chance = boards[0].rows, boards[0].chance
+        rows = boards[0].rows
+        chance = boards[0].chance
         names_all = len(rows) <= FEW_MEASURES
         cost = gallery.draw("cost", "against_cost", rows, chance, names_all, size=(6.6, 3.6))
     page = pages.get_template("report.html").render(

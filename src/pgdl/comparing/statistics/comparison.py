@@ -70,12 +70,14 @@ class Comparison:
         ]
         table = pd.concat([self.summary, *parts], ignore_index=True)
         is_repeated = any(len(seeds) > 1 for seeds in self._seeds.values())
-        unused = ["cmi_sd", "kendall_sd"] * (not is_repeated) + ["r2"] * (not self.fits)
+        unused = [] if is_repeated else ["cmi_sd", "kendall_sd"]
+        if not self.fits:
+            unused.append("r2")
         return table.drop(columns=unused)
 
     def warnings(self) -> list[str]:
         return [
-            f"{f'{task}, ' * (len(self.studies) > 1)}{name}: {text}."
+            f"{task}, {name}: {text}." if len(self.studies) > 1 else f"{name}: {text}."
             for (task, name), (_, text) in self.reversals.items()
         ]
 
@@ -187,9 +189,9 @@ class Comparison:
         scored = self.scored[self.scored.task.isin(tasks)].groupby("measure")
 
         def row(name: str) -> dict[str, Any]:
-            each = pd.concat([self._seeds[task, name] for task in tasks]).groupby(level=0)
-            seeds = each.mean().where(each.count() == len(tasks))
-            seeds["kendall"] = each.kendall.mean()
+            by_seed = pd.concat([self._seeds[task, name] for task in tasks]).groupby(level=0)
+            seeds = by_seed.mean().where(by_seed.count() == len(tasks))
+            seeds["kendall"] = by_seed.kendall.mean()
             own = scored.get_group(name)
             tau = seeds.kendall.mean()
             # The tasks' errors are independent, so they add as squares.

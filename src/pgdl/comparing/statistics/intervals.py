@@ -80,7 +80,8 @@ def best_of(noise: np.ndarray, tried: int) -> float:
 
 def _span_of(flags: np.ndarray) -> np.ndarray:
     """An orthonormal basis of the columns, from the smaller of their two Gram matrices."""
-    design, is_tall = flags.astype(np.float32), len(flags) > flags.shape[1]  # which counts exactly
+    design = flags.astype(np.float32)  # which counts exactly
+    is_tall = len(flags) > flags.shape[1]
     squares, vectors = np.linalg.eigh(
         np.float64(design.T @ design if is_tall else design @ design.T)
     )

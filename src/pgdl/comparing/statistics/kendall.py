@@ -40,7 +40,8 @@ def spread_by_chance(gaps: np.ndarray) -> float:
     """The standard deviation of a random measure's tau."""
     size = len(gaps)
     ties = np.unique(gaps, return_counts=True)[1].astype(float)
-    pairs, tied = size * (size - 1) / 2, ties * (ties - 1) / 2
+    pairs = size * (size - 1) / 2
+    tied = ties * (ties - 1) / 2
     variance = (pairs * (2 * size + 5) - tied @ (2 * ties + 5)) / 9
     return float(np.sqrt(variance / pairs / (pairs - tied.sum()))) if len(ties) > 1 else np.nan
 

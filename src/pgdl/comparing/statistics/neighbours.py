@@ -33,7 +33,9 @@ def worst_change(values: np.ndarray, gaps: np.ndarray, codes: Codes) -> Change |
     """Return the change of one hyperparameter whose pairs the measure most often gets wrong."""
     worst = []
     for name, u, v, _ in _neighbours(codes):
-        u, v = u[gaps[u] != gaps[v]], v[gaps[u] != gaps[v]]
+        differ = gaps[u] != gaps[v]
+        u = u[differ]
+        v = v[differ]
         is_wrong = (1 - np.sign(values[u] - values[v]) * np.sign(gaps[u] - gaps[v])) / 2
         changes = codes[name][u] * len(gaps) + codes[name][v]
         _, first, members = np.unique(changes, return_index=True, return_inverse=True)

@@ -17,8 +17,12 @@ from pgdl.comparing.statistics.intervals import normal_scores
 from pgdl.comparing.statistics.kendall import chance_of_best, spread_by_chance, tau
 from pgdl.contract.cmi import codes_of, level_of
 
-FEWEST_RUNS, MOST_FEATURES = 10, 600
-_DEGREE, _ROOM, _ROUNDS, _DRAWS = 7, 200, 12, 4000
+FEWEST_RUNS = 10
+MOST_FEATURES = 600
+_HIGHEST_DEGREE = 7  # of the polynomial in one setting
+_INTERACTION_ROOM = 200  # features, beyond which no more products of settings are added
+_ROUNDS = 12  # of the updates to the priors
+_DRAWS = 4000
 
 
 class Controls:
@@ -27,7 +31,7 @@ class Controls:
         bends = (np.hstack([b / k for k, b in enumerate(e[1:], 1)]) for e in effects if e[1:])
         blocks = [block for block in (*(effect[0] for effect in effects), *bends) if block.size]
         for degree in (2, 3, 4):
-            room = max(0, _ROOM - sum(block.shape[1] for block in blocks))
+            room = max(0, _INTERACTION_ROOM - sum(block.shape[1] for block in blocks))
             products = list(itertools.islice(_products(effects, degree), room + 1))
             if not 0 < len(products) <= room:
                 break
@@ -53,7 +57,8 @@ class Controls:
         noise = chance_of_best(spread_by_chance(gap.errors) / np.sqrt(free))
         # A threshold leaves errors that agree among runs whose gaps were predicted alike.
         order = np.argsort(gap.predicted)
-        first, second = own.errors[order], gap.errors[order]
+        first = own.errors[order]
+        second = gap.errors[order]
         rough = (tau(first, _beside(second)) + tau(second, _beside(first))) / 2
         chance = min(1, 2 / np.pi * np.arcsin(min(shared, 1)) + max(rough, 0) + noise)
         return tau(own.errors, gap.errors), float(chance)
@@ -106,7 +111,7 @@ def _effects(levels: list[Any]) -> list[np.ndarray]:
     names = codes_of("" if is_it else level for level, is_it in zip(levels, is_number, strict=True))
     kinds = np.flatnonzero(np.bincount(names) > 1)[: (MOST_FEATURES + 1) * names.any()]
     numbers = np.array([level for level, is_it in zip(levels, is_number, strict=True) if is_it])
-    curves = np.zeros((len(levels), np.clip(len(set(numbers)) - 1, 0, _DEGREE)))
+    curves = np.zeros((len(levels), np.clip(len(set(numbers)) - 1, 0, _HIGHEST_DEGREE)))
     if curves.size:
         curves[is_number] = legvander(_evenly(numbers), curves.shape[1])[:, 1:]
     plain = np.hstack([names[:, None] == kinds, curves[:, :1]])
@@ -116,7 +121,7 @@ def _effects(levels: list[Any]) -> list[np.ndarray]:
 def _evenly(numbers: np.ndarray) -> np.ndarray:
     """From -1 to 1, on the plain or the log scale, whichever spreads them more evenly."""
     scales = numbers, np.arcsinh(1e3 * numbers / np.abs(numbers[numbers != 0]).min())
-    best = max(scales, key=lambda each: np.corrcoef(each, rankdata(numbers))[0, 1])
+    best = max(scales, key=lambda scaled: np.corrcoef(scaled, rankdata(numbers))[0, 1])
     return np.asarray(2 * (best - best.min()) / np.ptp(best) - 1)
 
 

@@ -15,7 +15,8 @@ from pgdl.support.notes import note
 from pgdl_measures.examples import Examples, content_key, first_by_key
 
 # Data that does not know its length is taken to be endless past either of these.
-MAX_UNCOUNTED_EXAMPLES, MAX_UNCOUNTED_SECONDS = 2_000_000, 30
+MAX_UNCOUNTED_EXAMPLES = 2_000_000
+MAX_UNCOUNTED_SECONDS = 30
 HELD_BYTES = 2**28
 ONE_SHAPE = "Give them one size, or pad every batch to one length."
 RANDOM_TRANSFORMS = (

@@ -81,5 +81,5 @@ def read_arrays(path: Path, split: str | None) -> tuple[Any, Any]:
     wanted = f"arrays x and y, or x_{split} and y_{split}" if split else "array x"
     raise PgdlError(
         f"{path}: expected the {wanted}, and found {list(keys.values())}. Save it with "
-        f"np.savez(path, x=x{', y=y' * bool(split)})."
+        f"np.savez(path, x=x{', y=y' if split else ''})."
     )

@@ -32,7 +32,8 @@ SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 
 class PretrainedTexts(Model):
-    takes_arrays, reads_texts = False, True
+    takes_arrays = False
+    reads_texts = True
 
     def scores(self, batch: Any) -> np.ndarray:
         """Texts of one length go together, so that the model is called with no padding at all."""

@@ -15,7 +15,8 @@ TEXTS_AT_ONCE = 64
 
 
 class TextFunction(Model):
-    takes_arrays, reads_texts = False, True
+    takes_arrays = False
+    reads_texts = True
 
     @property
     def probe(self) -> Probe:

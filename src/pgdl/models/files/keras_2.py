@@ -70,7 +70,8 @@ class _Builder:
         self.children: dict[int, dict[str, Any]] = {}  # each model's layers, in the file's order
 
     def build(self, spec: dict[str, Any]) -> Any:
-        kind, config = spec["class_name"], spec["config"]
+        kind = spec["class_name"]
+        config = spec["config"]
         if kind not in _MODELS:
             return operation(kind, config) or self._layer(kind, config)
         config = config if isinstance(config, dict) else {"layers": config}  # before Keras 2.2

@@ -10,11 +10,16 @@ import tensorflow as tf
 
 from .numerics import exact
 
-NARROW, WIDE, CONDITION = 48, 96, 64
+NARROW = 48  # channels
+WIDE = 96  # channels, at the lower resolution
+CONDITION = 64  # the size of the embedding of time, class and pose
 BLOCKS = {"a": NARROW, "b": WIDE, "c": WIDE, "d": NARROW}
 WAVES = np.pi * np.geomspace(0.5, 16, 8, dtype=np.float32)  # by which the time is encoded
 POSE = 3  # numbers that say how an image was flipped and shifted
-RATE, KERNEL_RATE, WARM_UP, AVERAGING = 2e-3, 1e-2, 50, 0.995
+ADAM_RATE = 2e-3
+KERNEL_RATE = 1e-2  # of the kernels' orthogonalised steps
+WARM_UP = 50  # steps
+AVERAGING = 0.995  # the decay of the weights' moving average
 _ROLES = ("now", "mean", "momentum", "square")
 
 NamedWeights = Dict[str, Any]
@@ -36,7 +41,7 @@ class FlowNetwork:
             self._learn, [tf.TensorSpec([]), images, images, *given], autograph=False
         )
         self._mean_velocity = tf.function(
-            lambda *each: _velocity(self._mean, *each), [images, *given], autograph=False
+            lambda *inputs: _velocity(self._mean, *inputs), [images, *given], autograph=False
         )
 
     def learn(self, step: int, x: np.ndarray, noise: np.ndarray, *given: np.ndarray) -> None:
@@ -76,7 +81,7 @@ class FlowNetwork:
                 change = KERNEL_RATE * _orthogonal(0.9 * momentum + 0.1 * slope)
             else:
                 square = self._square[name].assign(0.99 * self._square[name] + 0.01 * slope * slope)
-                change = RATE * momentum / (tf.sqrt(square / (1 - 0.99**step)) + 1e-8)
+                change = ADAM_RATE * momentum / (tf.sqrt(square / (1 - 0.99**step)) + 1e-8)
             now = self._now[name].assign_sub(warmth * change)
             self._mean[name].assign_add((1 - memory) * (now - self._mean[name]))
 

@@ -192,7 +192,8 @@ class KerasNetwork(Network):
     def second_order(self, x: Any, y: Any) -> SecondOrder:
         def derivatives(v: Weights, in_weights: bool) -> List[np.ndarray]:
             def traced(both: Any, x: Any, y: Any) -> Any:
-                weights, v = both[: len(both) // 2], both[len(both) // 2 :]
+                weights = both[: len(both) // 2]
+                v = both[len(both) // 2 :]
                 c = tf.ones_like(y, tf.float32)
                 slopes = _gradients(c * self._losses(weights, x, y), weights)
                 pairs = itertools.compress(zip(slopes, v), self.learned())
@@ -400,7 +401,8 @@ class KerasNetwork(Network):
                     next((i for i, earlier in enumerate(outputs) if earlier is tensor), None)
                     for tensor in inputs
                 ]
-                given, source = inputs[0], sources[0]
+                given = inputs[0]
+                source = sources[0]
                 shapes = [_example_shape(given), _example_shape(output)]
                 is_read = reads(output)
                 follows = source is not None and calls[source].channels_first

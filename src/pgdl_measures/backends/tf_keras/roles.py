@@ -85,7 +85,8 @@ def _as_kernel(layer: Any, name: str, array: np.ndarray, given: Tuple[int, ...])
     groups = getattr(layer, "groups", 1)
     dilation = getattr(layer, "dilation_rate", (1,))
     if hasattr(layer, "depth_multiplier") and "pointwise" not in name:
-        array, groups = array.reshape(*array.shape[:-2], 1, -1), array.shape[-2]
+        groups = array.shape[-2]
+        array = array.reshape(*array.shape[:-2], 1, -1)
     if isinstance(layer, _TRANSPOSED):
         return Kernel(array.swapaxes(-1, -2))
     if hasattr(layer, "equation") and name == "kernel":

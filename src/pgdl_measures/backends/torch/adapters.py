@@ -9,7 +9,8 @@ from .recording import Recording, Step
 
 _AFFINE = (Kind.DENSE, Kind.PRODUCT, Kind.CONVOLUTION, Kind.LOOKUP)
 _BETWEEN = (Kind.DROPOUT, Kind.MERGE)
-KERNEL, BIAS = "merged_kernel", "merged_bias"
+KERNEL = "merged_kernel"
+BIAS = "merged_bias"
 
 
 class Merged(NamedTuple):
@@ -58,7 +59,8 @@ def install(layer: Merged, module: Any, name: str, tensors: Mapping[str, Any]) -
     """Make a `borrowed` module the plain layer, with any other weights in `tensors`."""
     for key, own in ((KERNEL, layer.kernel), (BIAS, layer.bias)):
         module._parameters[key] = tensors.get(f"{name}.{key}".lstrip("."), own)
-    kernel, bias = module._parameters[KERNEL], module._parameters[BIAS]
+    kernel = module._parameters[KERNEL]
+    bias = module._parameters[BIAS]
     vars(module)["forward"] = lambda x, *_, **__: layer.apply(x, kernel, bias)
 
 

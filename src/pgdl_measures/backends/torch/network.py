@@ -181,7 +181,8 @@ class TorchNetwork(PlainCopy):
         graphs: Dict[Tuple[int, int], Any] = {}
 
         def first_derivative(rows: slice) -> Tuple[Any, Any]:
-            batch, labels = self._tensor(x[rows]), self._tensor(y[rows])
+            batch = self._tensor(x[rows])
+            labels = self._tensor(y[rows])
             c = torch.ones(len(labels), device=self._device, requires_grad=True)
             with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
                 loss = c @ _losses(self._run(batch, {}, others), labels)
@@ -286,7 +287,8 @@ class TorchNetwork(PlainCopy):
         The dict `kept` gains the results of the calls whose keys it holds.
         """
         x = edits[INPUT](x) if INPUT in edits else x
-        nodes, head = self._outline.nodes, self._outline.head
+        nodes = self._outline.nodes
+        head = self._outline.head
         waiting = {nodes[at].last.call.key: at for at in edits if at != INPUT}
         computed = self._roles.computed if weights else {}
         before_head = []
