@@ -1,11 +1,13 @@
 """What can be fitted again is cross-validated, and nothing that it learned leaks into the folds."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_classification
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import (
@@ -21,6 +23,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.class_weight import compute_sample_weight
 
 import pgdl
 
@@ -106,6 +109,31 @@ def test_a_frozen_part_and_a_fit_that_cannot_be_repeated_fall_back():
     assert set(table.evidence) == {"stand-ins"}
     assert "would keep what it has learned" in table.note["frozen"]
     assert "a refit differs" in table.note["weighted"]
+
+
+def test_weights_are_noticed_in_a_model_that_fits_every_example():
+    x, y = make_classification(1000, 10, n_informative=5, weights=[0.92], random_state=0)
+    weights = compute_sample_weight("balanced", y)
+    boosting = partial(HistGradientBoostingClassifier, max_iter=40)
+    models = {
+        "in its settings": boosting(class_weight="balanced").fit(x, y),
+        "in its fit": boosting().fit(x, y, sample_weight=weights),
+    }
+    table = pgdl.estimate(models, (x, y))
+    assert table.evidence["in its settings"] == "cross-validation"
+    assert "a refit differs" in table.note["in its fit"]
+
+
+def test_copies_of_a_rare_class_are_a_leak_although_accuracy_hardly_moves():
+    x, y = make_classification(1500, 10, weights=[0.985], class_sep=0.5, random_state=0)
+    twice = np.r_[: len(y), np.flatnonzero(y)]
+    once, oversampled = (
+        row_of(DecisionTreeClassifier(random_state=0).fit(*data), data, metric="f1", positive=1)
+        for data in ((x, y), (x[twice], y[twice]))
+    )
+    assert once.estimated_f1 < 0.4
+    assert np.isnan(oversampled.estimated_f1)
+    assert "have copies" in oversampled.note
 
 
 def test_a_search_stands_for_its_best_estimator():

@@ -29,6 +29,7 @@ SLIGHT = 0.04  # and up to which the interval can take it in
 SAME = 0.01  # a distance, in standard deviations
 IN_LINE = 0.08  # of the rows, from which that is no luck
 BLOCKS = 20
+NOISY_CLASS = 20  # examples, below which a class counts less than the others
 WIDEST_TABLE = 200  # columns, for the checks that look at each
 COMPARED = 400  # examples of each of two sets
 TOLD_APART = 0.65  # the accuracy of a classifier two-sample test, from which the two sets differ
@@ -83,7 +84,9 @@ def _dependence(data: Dataset, seed: int) -> Dependence | None:
     is_near_duplicate = in_spell if is_ordered else near_duplicates(distances, tried)
     strangers = np.where(is_near_duplicate, np.inf, distances).argmin(axis=1)
     gains = 1.0 * (y[nearest] == y[tried]) - (y[strangers] == y[tried])
-    if gains.mean() <= max(LEAKAGE, 3 * gains.std() / np.sqrt(len(gains))):
+    means = (mean_and_error(gains, weights) for weights in weightings(y[tried]))
+    gain = max((mean for mean, error in means if mean > 3 * error), default=0)
+    if gain <= LEAKAGE:
         return None
     if is_ordered:
         reason = "neighbouring rows are alike, as in time order or with several for each subject."
@@ -94,7 +97,24 @@ def _dependence(data: Dataset, seed: int) -> Dependence | None:
         f"{is_near_duplicate.any(axis=1).mean():.0%} of the rows have copies or near "
         "copies, as from oversampling or several rows for each subject."
     )
-    return Dependence(reason, families, gains.mean())
+    return Dependence(reason, families, gain)
+
+
+def weightings(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return equal weights for the rows, and weights by which the classes count equally.
+
+    A fault in a rare class hardly moves accuracy, but decides the other metrics.
+    """
+    return np.ones(len(y)), 1 / np.maximum(np.bincount(y), NOISY_CLASS)[y]
+
+
+def mean_and_error(
+    values: np.ndarray, weights: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[float, float]:
+    """Return a weighted mean and its standard error, in which the rows of a group go together."""
+    mean = float(np.average(values, weights=weights))
+    terms = (values - mean) * weights / weights.sum()
+    return mean, float(np.linalg.norm(terms if groups is None else np.bincount(groups, terms)))
 
 
 def _points(x: Any) -> Any:

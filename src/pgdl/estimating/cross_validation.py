@@ -10,7 +10,7 @@ import pandas as pd
 from pgdl.contract.errors import PgdlError
 from pgdl.data.dataset import Dataset
 from pgdl.data.reading import Reading, column_named, read
-from pgdl.estimating.checks import SLIGHT, dependence_in
+from pgdl.estimating.checks import SLIGHT, dependence_in, mean_and_error, weightings
 from pgdl.estimating.intervals import Z, folds_half_widths
 from pgdl.estimating.refitting import HeldOut, Refits, Splits
 from pgdl.estimating.result import FOLDS, CannotTell, Estimate, MetricValue
@@ -125,11 +125,13 @@ def _leakage_margin(refits: Refits, held_out: HeldOut, data: Dataset, seed: int)
     grouped = refits.held_out(_splits(splitter, data, groups)[:CONFIRMING_FOLDS])
     drops = held_out.hit_rates(codes) - grouped.hit_rates(codes)
     rows = np.flatnonzero(~np.isnan(drops))
-    drop = drops[rows].mean()
-    noise = np.linalg.norm(np.bincount(groups[rows], drops[rows] - drop)) / len(rows)
-    if drop > max(LEAST_DROP, Z * noise):
-        raise CannotTell(dependence.reason, PART)
-    return float(max(drop, 0) + noise)
+    margins = []
+    for weights in weightings(codes[rows]):
+        drop, noise = mean_and_error(drops[rows], weights, groups[rows])
+        if drop > max(LEAST_DROP, Z * noise):
+            raise CannotTell(dependence.reason, PART)
+        margins.append(max(drop, 0) + noise)
+    return max(margins)
 
 
 def _optimism(model: ScikitModel, terms: np.ndarray) -> float:

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from pgdl.data.dataset import take
+from pgdl.estimating.checks import weightings
 from pgdl.estimating.child import map_in_child
 from pgdl.estimating.isolation import Unfit, private_copy
 from pgdl.models.adapters.scikit_learn import ScikitModel
@@ -119,9 +120,8 @@ class Refits:
             for a, b in itertools.pairwise(self._refits)
         ]
         drops = [(1.0 * (own == y) - (r.on_training == y), r.has_learned) for r in self._refits]
-        evenly = np.ones(len(y))
-        # By class too, since weights move a rare class's predictions most. A tiny one is noise.
-        for weights in (evenly, 1 / np.maximum(np.bincount(y), 20)[y]):
+        evenly, by_class = weightings(y)
+        for weights in (evenly, by_class):
             share = _share(from_own, weights)
             if share > 2 * _share(among, weights) + STRAYING or _share(drops, evenly) > FIT_APART:
                 return f"{share:.0%} of the training examples"
@@ -132,9 +132,17 @@ class Refits:
         predictions = [refit.on_unseen for refit in self._refits]
         if not len(self._own.on_unseen) or len(predictions) < 3:
             return ""
-        nearest = min(np.mean(refit != self._own.on_unseen) for refit in predictions)
+        own = self._own.on_unseen
+        nearest = min(np.mean(refit != own) for refit in predictions)
         furthest = max(np.mean(a != b) for a, b in itertools.combinations(predictions[:20], 2))
-        return f"{nearest:.0%} of some synthetic examples" if nearest > furthest + STRAYING else ""
+        # Weights may move few predictions, but all of them toward the rare classes.
+        rarity = -np.log(np.bincount(self._codes, minlength=len(self._classes)) + 1)
+        of_refits = rarity[np.array(predictions)].mean(axis=1)
+        noise = rarity[own].std() / np.sqrt(len(own)) + 1e-9
+        is_shifted = np.abs(of_refits - rarity[own].mean()).min() > np.ptp(of_refits) + noise
+        if is_shifted or nearest > furthest + STRAYING:
+            return f"{nearest:.0%} of some synthetic examples"
+        return ""
 
     def _coded(self, classes: Any) -> np.ndarray:
         return np.asarray(pd.Index(self._classes).get_indexer(np.ravel(classes)))
