@@ -249,3 +249,66 @@ def test_one_stray_answer_is_enough_to_move_the_recall_of_a_rare_class():
     frame = pd.DataFrame({"a": ["spam.", *truth[1:]], "b": truth})
     with pytest.raises(pgdl.PgdlError, match=r"a: 'spam\.' \(1\)"):
         audited(frame, truth=truth, metric="recall", positive="spam")
+
+
+def test_validation_labels_go_to_their_own_rows_or_are_refused():
+    ids = np.random.RandomState(1).permutation(400)
+    frame = FRAME.assign(id=ids)
+    labels = pd.Series(TRUTH, pd.Index(ids, name="id"), name="label").sort_index()
+    for given, id in ((labels.reset_index(), None), (labels, None), (labels, "id")):
+        table = pgdl.Audit.from_predictions(frame, models="?", validation=given, id=id).table()
+        assert table.estimated_accuracy.round(9).to_dict() == EXPECTED
+    for given in (list(TRUTH[:100]), labels.rename_axis(None)[::2]):
+        with pytest.raises(pgdl.PgdlError, match="nothing says which of the 400 rows"):
+            pgdl.Audit.from_predictions(frame, models="?", validation=given, id="id")
+
+
+def test_a_model_that_is_named_must_be_there():
+    for given in (FRAME, FRAME.to_dict("list")):
+        with pytest.raises(pgdl.PgdlError, match="no column is named 'bb'"):
+            pgdl.Audit.from_predictions(given, models=["a", "bb"])
+
+
+def test_an_id_must_stand_for_one_example_in_every_file():
+    frame = FRAME.assign(text=TEXTS)
+    files = [frame[["text", "a"]], frame[["text", "b"]][::-1]]
+    files = [file.assign(id=range(400)) for file in files]
+    with pytest.raises(pgdl.PgdlError, match="differ in the 'text' of the id 0"):
+        pgdl.Audit.from_predictions(files, id="id", examples="text")
+
+
+def test_one_stray_answer_of_another_model_makes_no_class():
+    frame = FRAME.copy()
+    frame.loc[(frame.a == "spam") & (frame.index % 2 == 0), "a"] = "junk"
+    frame.loc[0, "b"] = "junk"
+    with pytest.raises(pgdl.PgdlError, match="a: 'junk'"):
+        audited(frame, 30).table()
+
+
+@pytest.mark.parametrize("names", [["a", "A"], ["01", "1"], [0.5, 1.5]])
+def test_declared_classes_are_taken_as_they_are(names):
+    renamed = dict(zip(NAMES, names, strict=True))
+    truth = np.array(names)[Y]
+    assert accuracies(FRAME.map(renamed.get), truth=truth, classes=names) == EXPECTED
+
+
+def test_an_empty_cell_among_probabilities_is_a_missing_prediction():
+    cells = [None] * 40 + [{"ham": 1.0 - y, "spam": 1.0 * y} for y in Y[40:]]
+    assert accuracies(FRAME.assign(a=cells))["a"] == pytest.approx(0.9)
+
+
+def test_a_sheet_is_checked_under_other_names_and_opens_with_nothing_shown(here):
+    frame = FRAME.assign(text=TEXTS)
+    options = {"models": "?", "sheet": "s.csv"}
+    audited(frame, 40, examples="text", **options)
+    assert set(pgdl.Audit.from_predictions(frame, **options).table().evidence) == {"40 labels"}
+    sheet = pd.read_csv("s.csv")
+    few = sheet.assign(label="", answer=sheet.label[:5])
+    few.to_csv("s.csv", index=False)
+    table = pgdl.Audit.from_predictions(frame, **options).table()
+    assert "5 rows with no label have a class in the column 'answer'" in str(table.attrs)
+    sheet = sheet.rename(columns={"text": "mail"})
+    sheet[["label", "mail"]] = sheet[["label", "mail"]][::-1].to_numpy()
+    sheet.to_csv("s.csv", index=False)
+    with pytest.raises(pgdl.PgdlError, match="its mail is that of another row"):
+        pgdl.Audit.from_predictions(frame, examples="text", **options)

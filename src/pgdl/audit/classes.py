@@ -1,8 +1,8 @@
 """An audit's one list of classes, and the answers of the models that are not on it."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from pgdl.metrics import Metric
 from pgdl.support.cells import folded
 
 UNCONFIRMED = 20  # labelled rows with some answer, after which one of them should have that label
+STRAY = 0.05  # of an answer's count in another model, below which a model does not share it
 HOW_TO_SETTLE = (
     "Say what an answer means with --map 'ANSWER=CLASS' (map=), or list all the classes with "
     "--classes A,B (classes=), so that any other answer is wrong. If a column is no model, name "
@@ -94,36 +95,37 @@ def vocabulary_of(
 
     Those come with their counts. Unless `declared`, the classes are those that most models give.
     """
-    targets = {class_key(answer): name for answer, name in renamed.items()}
-    targets = {key: name for key, name in targets.items() if key != class_key(name)}
-    meant = {model: [targets.get(class_key(a), a) for a in own] for model, own in answers.items()}
+    key_of = _keys_apart(declared or ())
+    targets = {key_of(answer): name for answer, name in renamed.items()}
+    targets = {key: name for key, name in targets.items() if key != key_of(name)}
+    meant = {model: [targets.get(key_of(a), a) for a in own] for model, own in answers.items()}
     spellings: dict[str, Any] = {}
-    totals: Counter[str] = Counter()
+    counts: dict[str, Counter[Any]] = defaultdict(Counter)  # of each answer, by model
     for name in declared or ():
-        spellings.setdefault(class_key(name), name)
+        spellings.setdefault(key_of(name), name)
     for model, names in meant.items():
         for name, count in zip(names, answers[model].values(), strict=True):
-            spellings.setdefault(class_key(name), name)
-            totals[class_key(name)] += count
+            spellings.setdefault(key_of(name), name)
+            counts[key_of(name)][model] += count
     spellings.pop("", None)
 
     if declared:
-        classes = list(dict.fromkeys(map(class_key, declared)))
+        classes = list(dict.fromkeys(map(key_of, declared)))
     else:
-        users = Counter(key for names in meant.values() for key in set(map(class_key, names)))
-        shared = [key for key in spellings if 2 * users[key] > len(meant)]
+        shared = [key for key in spellings if 2 * _users(counts[key]) > len(meant)]
+        shared.sort(key=lambda key: counts[key].total())
         # Of "positive" and "Positive.", the rarer is in doubt even if every model gives both.
-        commonest = {_letters(key) or key: key for key in sorted(shared, key=totals.__getitem__)}
+        commonest = {_letters(key) or key: key for key in shared}
         # An answer that something is mapped to is a class, unless it is a typing mistake.
-        given = {class_key(answer) for own in answers.values() for answer in own}
-        kept = {*commonest.values(), *(given & set(map(class_key, renamed.values())))}
+        given = {key_of(answer) for own in answers.values() for answer in own}
+        kept = {*commonest.values(), *(given & set(map(key_of, renamed.values())))}
         classes = [key for key in spellings if key in kept]
-    if strays := [name for name in renamed.values() if class_key(name) not in (*classes, "")]:
+    if strays := [name for name in renamed.values() if key_of(name) not in (*classes, "")]:
         raise PgdlError(f"{strays[0]!r} is not one of the classes: {listing(classes, 20)}.")
     for model, names in meant.items():
-        if not any(map(class_key, names)):
+        if not any(map(key_of, names)):
             raise PgdlError(f"{model} has no predictions. Leave it out with --drop (drop=).")
-        if declared and {*classes}.isdisjoint(map(class_key, names)):
+        if declared and {*classes}.isdisjoint(map(key_of, names)):
             raise PgdlError(
                 f"{model} answers {listing(names, 8)}, and never one of the classes. Say what "
                 "those mean with --map 'ANSWER=CLASS' (map=). An array of probabilities answers "
@@ -138,9 +140,26 @@ def vocabulary_of(
         bool(declared),
     )
     return vocabulary, {
-        model: [positions.get(class_key(name), -1) for name in names]
-        for model, names in meant.items()
+        model: [positions.get(key_of(name), -1) for name in names] for model, names in meant.items()
     }
+
+
+def _users(counts: Counter[Any]) -> int:
+    """Count the models that give an answer, but not those for which it is a stray one."""
+    return sum(count >= STRAY * max(counts.values()) for count in counts.values())
+
+
+def _keys_apart(declared: Sequence[Any]) -> Callable[[Any], str]:
+    """Return `class_key`, except that it keeps apart any declared classes such as a and A."""
+    spellings = {str(name).strip() for name in declared}
+    counts = Counter(map(class_key, spellings))
+    alike = {text for text in spellings if counts[class_key(text)] > 1}
+
+    def key_of(answer: Any) -> str:
+        text = str(answer).strip()
+        return repr(text) if text in alike else class_key(answer)
+
+    return key_of
 
 
 def class_key(answer: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from pgdl.audit.classes import class_key
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.data.dataset import MOST_SHOWN
 from pgdl.data.forms import as_pandas
@@ -61,6 +62,7 @@ def wide_table(given: Any, layout: TableLayout) -> WideTable:
     frames = {_name(source, sources): read_frame(source, header) for source in sources}
     if layout.long:
         return _pivoted(pd.concat(frames.values()), layout)
+    require_models({name for frame in frames.values() for name in frame}, layout)
     if len(sources) > 1:
         return _joined(frames, layout)
     (cells,) = frames.values()
@@ -85,9 +87,14 @@ def chosen_models(names: Any, layout: TableLayout) -> list[Any]:
     roles = filter(None, [*layout.shown, *layout.drop, layout.id, layout.labels])
     taken = [column for name in roles for column in matching(name, names, is_wild=False)]
     wanted = [column for pattern in layout.models for column in matching(pattern, names)]
-    if layout.models and not wanted:
-        find_column(layout.models[0], names, "predictions")
-    return [name for name in dict.fromkeys(wanted or names) if name not in taken]
+    return [name for name in dict.fromkeys(wanted if layout.models else names) if name not in taken]
+
+
+def require_models(names: Any, layout: TableLayout) -> None:
+    """Refuse a name or pattern for models that matches nothing."""
+    for pattern in layout.models:
+        if not matching(pattern, names):
+            find_column(pattern, names, "predictions")  # which suggests a name
 
 
 def _name(source: Any, sources: Sequence[Any]) -> str:
@@ -100,21 +107,39 @@ def _name(source: Any, sources: Sequence[Any]) -> str:
 def _joined(frames: Mapping[str, pd.DataFrame], layout: TableLayout) -> WideTable:
     if not layout.id:
         raise PgdlError("several files need --id (id=), the column by which their rows are joined.")
-    columns: dict[Any, pd.Series] = {}
+    others: dict[Any, dict[str, pd.Series]] = {}  # the columns that are no models, by file
     models: dict[str, pd.Series] = {}
     for file, frame in frames.items():
         frame = frame.set_index(frame[find_column(layout.id, frame, file)].map(str).rename(None))
         own = chosen_models(frame, layout)
         models |= {file if len(own) == 1 else f"{file}.{name}": frame[name] for name in own}
-        columns |= {name: frame[name] for name in frame if name not in (*own, *columns)}
-    cells = _aligned(models).assign(**columns)
+        for name in frame.columns.drop(own):
+            others.setdefault(name, {})[file] = frame[name]
+    cells = _aligned(models)
+    for name, by_file in others.items():
+        if any(matching(shown, [name], is_wild=False) for shown in layout.shown):
+            _require_same_examples(name, _aligned(by_file))
+        cells[name] = next(iter(by_file.values()))
     return WideTable(cells, list(models), find_column(layout.id, cells, "predictions"))
+
+
+def _require_same_examples(column: Any, by_source: pd.DataFrame) -> None:
+    """Refuse ids that stand for other examples in each file, as row numbers may."""
+    texts = by_source.map(lambda cell: class_key(cell) or None, na_action="ignore")
+    if len(ids := texts.index[texts.nunique(axis=1) > 1]):
+        raise PgdlError(
+            f"predictions: {listing([*by_source])} differ in the {column!r} of the id {ids[0]}. "
+            "Give an id that stands for the same example in all of them."
+        )
 
 
 def _pivoted(rows: pd.DataFrame, layout: TableLayout) -> WideTable:
     example, model, prediction = (find_column(name, rows, "predictions") for name in layout.long)
     rows = rows.set_index(rows[example].map(str).rename(None))
     cells = _aligned(dict(iter(rows.groupby(model, sort=False)[prediction])))
+    require_models(cells, layout)
+    for name in (column for shown in layout.shown for column in matching(shown, rows, False)):
+        _require_same_examples(name, _aligned(dict(iter(rows.groupby(model, sort=False)[name]))))
     described = rows.drop(columns=[model, prediction]).groupby(level=0).first()
     described = described.rename(columns={name: f"{name} (data)" for name in cells})
     return WideTable(cells.join(described), chosen_models(cells, layout), example)

@@ -2,33 +2,34 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pgdl.audit.classes import Vocabulary, vocabulary_of
+from pgdl.audit.classes import Vocabulary, class_positions, vocabulary_of
+from pgdl.audit.known_labels import known_labels
 from pgdl.audit.prediction_tables import (
     TableLayout,
     WideTable,
     chosen_models,
     is_table,
-    read_frame,
+    require_models,
     wide_table,
 )
-from pgdl.audit.sheet import LABEL, Sheet, apart
+from pgdl.audit.sheet import Sheet, apart
 from pgdl.audit.surrogate import Votes
 from pgdl.contract.errors import PgdlError, listing
 from pgdl.data.arrays import as_numpy
 from pgdl.data.dataset import Dataset
 from pgdl.data.forms import as_pandas, in_memory
 from pgdl.data.ids import told_apart
-from pgdl.support.cells import find_column, matching, name_key
+from pgdl.support.cells import find_column, name_key
 
 MOST_ANSWERS = 20  # distinct ones, beyond which most of them must repeat
 MOST_TRIES = 300  # sets of columns, from which a sheet's keys may have been made
+_NESTED = Mapping, list, np.ndarray
 
 
 class Predictions(NamedTuple):
@@ -56,6 +57,7 @@ def read_predictions(
         table = wide_table(given, layout)
         given = {name: table.cells[name] for name in table.models}
     elif isinstance(given, Mapping) and not layout.shown:
+        require_models(given, layout)
         given = {name: given[name] for name in chosen_models(given, layout)}
     else:
         given = None
@@ -71,15 +73,15 @@ def read_predictions(
     if table and examples is None:
         shown = [find_column(name, table.cells, "predictions") for name in layout.shown]
         shown = keyed = shown or [*filter(None, [table.id])]
-        if shown and sheet:
+        if sheet:
             keyed = _keyed_columns(table.cells, shown, Sheet(sheet))
         visible = list(dict.fromkeys([*keyed, *shown]))
-        examples = table.cells[visible] if shown else table.cells.index.to_frame()
+        examples = table.cells[visible] if visible else table.cells.index.to_frame()
     pool = _pool(pd.DataFrame({"position": range(size)}) if examples is None else examples)
     if len(pool) != size:
         raise PgdlError(f"found {size} predictions and {len(pool)} examples. Give one for each.")
     table = table or WideTable(pd.DataFrame(index=range(size)), [])
-    labels = {} if validation is None else _known_labels(validation, table, shown, layout)
+    labels = {} if validation is None else known_labels(validation, table, shown, layout)
     return Predictions(vocabulary, votes, pool, _pool(examples[keyed]) if keyed else pool, labels)
 
 
@@ -99,7 +101,7 @@ def _pool(examples: Any) -> Dataset:
 def _votes(
     given: Mapping[Any, Any], classes: Sequence[Any] | None, renamed: Mapping[Any, Any]
 ) -> tuple[Vocabulary, Votes]:
-    columns = {name: _column(name, as_pandas(answers)) for name, answers in given.items()}
+    columns = {name: _column(name, as_pandas(own), classes or ()) for name, own in given.items()}
     if len(sizes := {len(codes) for codes, _, _ in columns.values()}) > 1 or 0 in sizes:
         raise PgdlError(
             f"predictions: the models have {listing(sorted(sizes))} rows. Give each the same."
@@ -128,24 +130,32 @@ def _votes(
     return vocabulary, Votes(predictions, count, probabilities)
 
 
-def _column(name: Any, given: Any) -> tuple[np.ndarray, list[Any], np.ndarray | None]:
+def _column(
+    name: Any, given: Any, declared: Sequence[Any]
+) -> tuple[np.ndarray, list[Any], np.ndarray | None]:
     """Return each row's position among a model's answers, those answers, and any probabilities."""
-    first = next(iter(given), None)
-    if isinstance(first, Mapping | list | np.ndarray) and not hasattr(given, "columns"):
-        given = pd.DataFrame(list(given)) if isinstance(first, Mapping) else np.array(list(given))
+    if not hasattr(given, "columns") and np.ndim(given[:0]) == 1:
+        given = _unnested(given)
     if np.ndim(given[:1]) == 2:
         probabilities = as_numpy(given)
         if probabilities.dtype.kind in "biuf":
             probabilities = probabilities.astype(np.float32)
-            if probabilities.min() >= 0 and np.allclose(probabilities.sum(axis=1), 1, atol=0.02):
+            is_missing = np.isnan(probabilities).all(axis=1)
+            present = probabilities[~is_missing]
+            if (present >= 0).all() and np.allclose(present.sum(axis=1), 1, atol=0.02):
                 answers = list(getattr(given, "columns", range(probabilities.shape[1])))
-                return probabilities.argmax(axis=1), answers, probabilities
-        raise PgdlError(f"predictions: each row of {name!r} must be probabilities that sum to 1.")
+                codes = np.where(is_missing, -1, probabilities.argmax(axis=1))
+                return codes, answers, np.nan_to_num(probabilities)
+        raise PgdlError(
+            f"predictions: each row of {name!r} must be probabilities that sum to 1. If its cells "
+            "hold a class beside other values, put the class in a column of its own."
+        )
     codes, distinct = pd.factorize(
         pd.Series(as_numpy(given) if hasattr(given, "detach") else given)
     )
     answers = [int(a) if isinstance(a, float) and a.is_integer() else a for a in distinct.tolist()]
-    is_fraction = any(isinstance(answer, float) for answer in answers)
+    fractions = [answer for answer in answers if isinstance(answer, float)]
+    is_fraction = None in class_positions(fractions, declared)
     if is_fraction or len(answers) > max(MOST_ANSWERS, 0.9 * len(codes)):
         raise PgdlError(
             f"predictions: {name!r} holds values such as {listing(answers, 3)}, which are no "
@@ -153,6 +163,15 @@ def _column(name: Any, given: Any) -> tuple[np.ndarray, list[Any], np.ndarray | 
             "with --drop (drop=). In Python, a model may be a table of probabilities."
         )
     return codes, answers, None
+
+
+def _unnested(cells: Any) -> Any:
+    """Return cells that hold lists or dicts as a table, with an empty row for an empty cell."""
+    first = next((cell for cell in cells if isinstance(cell, _NESTED) or not pd.isna(cell)), None)
+    if not isinstance(first, _NESTED):
+        return cells
+    empty = {} if isinstance(first, Mapping) else [np.nan] * len(first)
+    return pd.DataFrame([cell if isinstance(cell, _NESTED) else empty for cell in cells])
 
 
 def _keyed_columns(cells: pd.DataFrame, shown: list[Any], sheet: Sheet) -> list[Any]:
@@ -164,7 +183,7 @@ def _keyed_columns(cells: pd.DataFrame, shown: list[Any], sheet: Sheet) -> list[
     present = [names[key] for key in map(name_key, questions[0].cells) if key in names]
 
     def candidates() -> Iterator[Sequence[Any]]:
-        yield shown
+        yield from filter(None, [shown])
         yield from (present[:end] for end in range(len(present), 0, -1))
         for size in range(1, len(present)):
             yield from itertools.combinations(present, size)
@@ -174,39 +193,3 @@ def _keyed_columns(cells: pd.DataFrame, shown: list[Any], sheet: Sheet) -> list[
         if not keys.isdisjoint(told_apart(_pool(cells[columns]).ids())):
             return columns
     return shown
-
-
-def _known_labels(
-    validation: Any, table: WideTable, shown: list[Any], layout: TableLayout
-) -> dict[int, str]:
-    """Read validation labels from a column, from a table to join, or from a Series by index."""
-    cells = table.cells
-    if layout.labels:
-        labels = cells[find_column(layout.labels, cells, "--validation")].reset_index(drop=True)
-    else:
-        examples = cells.index
-        if isinstance(validation, str | PathLike) or hasattr(validation, "columns"):
-            keys = [table.id] if table.id else shown
-            frame = read_frame(validation, keys[:1])
-            keys = [key for key in keys if matching(key, frame, is_wild=False)]
-            own_keys = [find_column(key, frame, "validation") for key in keys]
-            rest = [column for column in frame if column not in own_keys]
-            column = rest[0] if len(rest) == 1 else find_column(LABEL, rest, "validation")
-            labels = frame[column]
-            if keys:
-                examples = pd.MultiIndex.from_frame(cells[keys].astype(str))
-                labels = labels.set_axis(pd.MultiIndex.from_frame(frame[own_keys].astype(str)))
-        else:
-            labels = pd.Series(validation)
-        # Of copies of one example, the first takes the label.
-        firsts = pd.Series(range(len(cells)), examples)[~examples.duplicated()]
-        positions = firsts.reindex(labels.index)
-        if len(strays := labels.index[positions.isna() | labels.index.duplicated()]):
-            raise PgdlError(
-                f"validation: {listing(strays.get_level_values(0))} come twice, or are not among "
-                f"the predictions, which have {listing(examples.get_level_values(0), 3)}. Give "
-                "each labelled example one row there, and the same --id or --show column."
-            )
-        labels = labels.set_axis(positions.astype(int))
-    texts = labels.dropna().map(str).str.strip()
-    return dict(texts[texts != ""].items())

@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from decimal import Decimal
@@ -16,7 +17,7 @@ from pgdl.contract.errors import PgdlError, listing
 from pgdl.data.dataset import Dataset
 from pgdl.data.ids import told_apart
 from pgdl.data.labels import meaning
-from pgdl.support.cells import PLAIN, name_key
+from pgdl.support.cells import PLAIN, matching, name_key
 from pgdl.support.sheets import unescaped
 
 OPEN = -1  # in place of a label
@@ -87,8 +88,9 @@ class Questions:
         ours = {*COLUMNS, *map(name_key, apart(self.pool.shown(0)))}
         remarks = []
         for name in (name for name in blank[0] if name_key(name) not in ours):
-            positions = class_positions([unescaped(cells[name]) for cells in blank], classes)
-            if 2 * (count := len(blank) - positions.count(None)) >= len(blank):
+            filled = [unescaped(cells[name]) for cells in blank if cells[name]]
+            count = len(filled) - class_positions(filled, classes).count(None)
+            if count and 2 * count >= len(filled):
                 remarks.append(
                     f"{self.sheet.path}: {count} rows with no label have a class in the column "
                     f"{name!r}. If those are the answers, move them to the column {LABEL!r}."
@@ -107,13 +109,14 @@ class Questions:
             raise PgdlError(
                 f"{self.sheet.path}: is from another pool, of {then:,} examples. This one has "
                 f"{size:,}, and lacks {lost} of the sheet's. Give the pool that it was made for, "
-                "or name a new sheet."
+                "with the same examples shown, or name a new sheet."
             )
-        shown = [
-            {name_key(n): c for n, c in apart(self.pool.shown(at)).items()} for _, at in present
-        ]
-        for name in (name for name in asked[0].cells if shown and name_key(name) in shown[0]):
-            own = [str(cells[name_key(name)]).strip() for cells in shown]
+        shown = [apart(self.pool.shown(at)) for _, at in present]
+        for column in shown[0] if shown else ():
+            own = [str(cells[column]).strip() for cells in shown]
+            name = _column_of_sheet([question for question, _ in present], column, own)
+            if name is None:
+                continue
             of_any_row = set(map(meaning, own)) - {""}
             for (question, _), expected in zip(present, own, strict=True):
                 cell = unescaped(question.cells[name])
@@ -182,6 +185,18 @@ def settled(asked: Sequence[Question], codes: Sequence[int]) -> list[tuple[Quest
         elif code not in (OPEN, earlier):
             raise PgdlError(f"{question.where}: number {question.number} has another label too.")
     return list(answers.values())
+
+
+def _column_of_sheet(questions: Sequence[Question], name: str, cells: Sequence[str]) -> str | None:
+    """Return the column of that name or, if it was renamed, the one with those cells."""
+    columns = [column for column in questions[0].cells if column not in COLUMNS]
+    if named := matching(name, columns, is_wild=False):
+        return str(named[0])
+    for column in columns:
+        own = (unescaped(question.cells[column]) for question in questions)
+        if Counter(map(meaning, own)) == Counter(map(meaning, cells)):
+            return column
+    return None
 
 
 def _could_be(cell: str, expected: str) -> bool:
