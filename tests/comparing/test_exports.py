@@ -222,14 +222,54 @@ def test_a_log_is_refused_unless_its_rows_end_with_each_runs_last(runs, log):
     assert kendall(log, "m", "gap", run="run") == pytest.approx(expected)
     with pytest.raises(PgdlError, match="'run' repeats"):
         kendall(log, "m", "gap")
-    with pytest.raises(PgdlError, match="'epoch' falls within every run"):
-        kendall(log[::-1], "m", "gap", run="run")
+    for unordered in (
+        log[::-1],
+        log.sample(frac=1, random_state=0),
+        log.assign(epoch=log.epoch / 2)[::-1],
+    ):
+        with pytest.raises(PgdlError, match="last row does not have its highest 'epoch'"):
+            kendall(unordered, "m", "gap", run="run")
     with pytest.raises(PgdlError, match="'a' differs from an earlier row of the same run"):
         cmi(log.assign(run=log.run % 8), "m", "gap", list("abcd"), run="run")
 
 
-def test_a_run_that_diverged_does_not_get_an_earlier_epochs_gap(runs, log):
+def test_a_log_is_known_whatever_became_of_its_ids_and_settings(log):
+    log = log.sort_values(["run", "epoch"])
+    for table, cause in (
+        (log.assign(b=log.b * 0.9**log.epoch), "'run' repeats"),
+        (log.assign(run=log.run.where(log.epoch == 0)), "'run' repeats"),
+        (log.drop(columns="run"), "'m' drifts with 'epoch'.* --run a,b,c,d "),
+    ):
+        with pytest.raises(PgdlError, match=cause):
+            cmi(table, "m", "gap", list("abcd"))
+    with pytest.raises(PgdlError, match="'run' repeats"):
+        kendall(log[["run", "epoch", "m", "gap"]], "m", "gap")
+
+
+def test_seeds_and_sweeps_that_are_numbered_alike_are_no_log(runs):
+    rng = np.random.default_rng(1)
+    seeds = pd.concat(runs.assign(seed=n, gap=rng.random(24), m=rng.random(24)) for n in range(5))
+    expected = pytest.approx(kendalltau(seeds.m, seeds.gap).statistic)
+    with pytest.warns(UserWarning, match="repeated"):
+        assert compare(seeds, hparams="a,b,c,d", measures="m").kendall.item() == expected
+    sweeps = runs.assign(study=["first", "second"] * 12, number=np.arange(24) // 2)
+    assert kendall(sweeps, "m", "gap") == pytest.approx(kendalltau(runs.m, runs.gap).statistic)
+
+
+@pytest.mark.parametrize("rows_for_an_epoch", [1, 2])
+def test_a_run_that_diverged_does_not_get_an_earlier_epochs_gap(runs, log, rows_for_an_epoch):
     log.loc[(log.run == 0) & (log.epoch == 2), "gap"] = np.nan
+    if rows_for_an_epoch == 2:
+        log = pd.concat([log.assign(m=None), log.assign(gap=None)]).sort_index(kind="stable")
     with pytest.warns(UserWarning, match="left out 1 of 24 runs"):
         tau = kendall(log, "m", "gap", run="run")
     assert tau == pytest.approx(kendalltau(runs.m[1:], runs.gap[1:]).statistic)
+
+
+def test_a_key_of_two_dicts_must_be_named_in_full(runs):
+    results = runs[["gap", "m"]].assign(b=runs.m).to_dict("records")
+    export = pd.DataFrame({"summary": results, "config": runs[list("abcd")].to_dict("records")})
+    with pytest.raises(PgdlError, match=r"no column is named 'b'.*config\.b"):
+        compare(export, hparams="a,b,c,d", measures="m")
+    score = compare(export, hparams="config.*", measures="m").cmi.item()
+    assert score == pytest.approx(cmi(runs, "m", "gap", "abcd"))

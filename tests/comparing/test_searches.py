@@ -161,7 +161,9 @@ def test_float32_settings_and_a_parent_run_change_nothing_and_totals_are_refused
 
 
 @pytest.mark.parametrize("summary", ["mean", "std", "max"])
-def test_a_last_row_that_summarises_the_others_is_known_by_its_numbers(runs, summary):
+def test_a_first_or_last_row_that_summarises_the_others_is_known_by_its_numbers(runs, summary):
     runs.loc["Mittel"] = runs.select_dtypes("number").agg(summary).round(3)
-    with pytest.raises(pgdl.PgdlError, match="row 60: its numbers summarise the rows above"):
+    with pytest.raises(pgdl.PgdlError, match="row 60: its numbers summarise the other rows"):
         pgdl.compare(runs, hparams="hp.*", measures="norm")
+    with pytest.raises(pgdl.PgdlError, match="row 0: its numbers summarise the other rows"):
+        pgdl.compare(runs[::-1], hparams="hp.*", measures="norm")

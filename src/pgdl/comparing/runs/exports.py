@@ -51,11 +51,14 @@ def read_studies(source: Any, asked: Asked, is_comparison: bool = True) -> Table
     studies = []
     for task, rows in _tasks(runs, by, is_own=bool(described)).items():
         table = one_row_for_each_run(rows, asked.run, [*gap, *named, baseline, by or ""])
+        merged = f"took the last values of {len(table.cells)} runs from {len(rows.cells)} rows."
+        merges = [merged] if len(table.cells) < len(rows.cells) else []
         table, notes = finished(table, gap)
         if not described:
             refuse_totals(table)
         study = study_of(task, table, _gaps(table, gap), by, loss_column(runs, asked.loss))
-        study.notes[:0] = study.left_out = notes
+        study.left_out = notes
+        study.notes[:0] = merges + notes
         study.accuracies = {name: table.numbers(name) for name in ACCURACIES if name in described}
         tables.append(table)
         studies.append(study)
@@ -119,8 +122,8 @@ def study_of(task: str, runs: Runs, gaps: np.ndarray, by: str | None, loss: str 
         raise PgdlError(f"{runs.path}: has {len(gaps):,} runs. Give from 1 to {MAX_MODELS:,}.")
     if np.ptp(gaps) == 0:
         raise PgdlError(f"{runs.path}: the gaps are all equal, so there is nothing to rank.")
-    ids = (runs.cells[column].map(str) for column in possible_ids(runs, []))
-    models = next((list(names) for names in ids if names.is_unique), None)
+    ids = (runs.cells[column].dropna().map(str) for column in possible_ids(runs, []))
+    models = next((list(names) for names in ids if names.nunique() == len(gaps)), None)
     # A setting may be that of another task alone, or of a run that was left out.
     filled = [name for name in runs.cells if runs.cells[name].notna().any()]
     settings = {name: runs.settings(name) for name in runs.hparams if name in filled}

@@ -4,8 +4,9 @@ import ast
 import contextlib
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,6 +40,7 @@ class Runs:
     path: Path
     separator: str | None = None  # of a CSV file, whose cells are text
     hparams: Sequence[str] = ()
+    short_names: Mapping[str, str] = field(default_factory=dict)  # such as lr, for config.lr
 
     def find(self, name: str) -> str:
         return str(find_column(name, self.cells, self.path))
@@ -47,10 +49,12 @@ class Runs:
         return bool(matching(name, self.cells, is_wild=False))
 
     def matching(self, patterns: Sequence[str]) -> list[str]:
+        names = {column: column for column in self.cells}
+        names |= {full: short for full, short in self.short_names.items() if short in names}
         columns = []
         for pattern in patterns:
-            matches = [] if self.has(pattern) else matching(pattern, self.cells)
-            columns += matches or [self.find(pattern)]
+            matches = [] if self.has(pattern) else matching(pattern, names)
+            columns += [names[name] for name in matches] or [self.find(pattern)]
         return list(dict.fromkeys(columns))
 
     def rows(self, chosen: Any) -> "Runs":
@@ -118,28 +122,31 @@ def read_runs(source: Any, header: Sequence[str]) -> Runs:
         table = read_table(path, [], keeps_strays=False, likely=header)
         cells = pd.DataFrame(table.columns, table.lines, dtype=object)
         cells = cells.mask(cells.map(lambda cell: not cell or bool(SPREADSHEET_ERROR.match(cell))))
-        return Runs(_flattened(cells, as_text=True), path, table.separator)
+        return _flattened(Runs(cells, path, table.separator))
     frame = read_typed_file(path) if isinstance(source, Path) else source
     frame = frame.to_pandas() if hasattr(frame, "to_pandas") else frame
     if not isinstance(frame, pd.DataFrame) or frame.columns.has_duplicates:
         raise PgdlError("table: give a path, or a DataFrame whose columns have distinct names.")
     named_levels = [name for name in frame.index.names if name and name not in frame]
     frame = frame.reset_index(named_levels).reset_index(drop=True)
-    return Runs(_flattened(frame.rename(columns=str), as_text=False), path)
+    return _flattened(Runs(frame.rename(columns=str), path))
 
 
-def _flattened(cells: pd.DataFrame, as_text: bool) -> pd.DataFrame:
-    """Give each key of a column of dicts a column, under its own name if that is free."""
+def _flattened(runs: Runs) -> Runs:
+    """Give each key of a column of dicts a column, under the key alone if no other has it."""
+    cells = runs.cells
+    keys: dict[str, str] = {}  # by full name, such as config.lr
     for column in list(cells):
         filled = cells[column].dropna()
         if not filled.empty and _as_dict(filled.iloc[0]) is not None:
-            inner = pd.json_normalize([_as_dict(cell) or {} for cell in filled]).set_axis(
-                filled.index
-            )
-            inner = inner.astype(object).map(str, na_action="ignore") if as_text else inner
-            cells = cells.drop(columns=column)
-            cells = cells.join(inner.rename(columns={key: f"{column}.{key}" for key in cells}))
-    return cells
+            inner = pd.json_normalize([_as_dict(cell) or {} for cell in filled])
+            inner = inner.astype(object).map(str, na_action="ignore") if runs.separator else inner
+            keys |= {f"{column}.{key}": key for key in inner}
+            inner = inner.set_axis(filled.index).add_prefix(f"{column}.")
+            cells = cells.drop(columns=column).assign(**inner)
+    uses = Counter([*keys.values(), *cells])
+    short = {name: key for name, key in keys.items() if uses[key] == 1}
+    return replace(runs, cells=cells.rename(columns=short), short_names=short)
 
 
 def _as_dict(cell: Any) -> dict[str, Any] | None:
