@@ -1,6 +1,7 @@
 """One string names a measure: `dbi(layer=-3) * mixup`. It is parsed, never evaluated as code."""
 
 import ast
+import keyword
 import math
 import operator
 from typing import Any, Callable, Dict, List, NamedTuple, Set, Tuple
@@ -38,7 +39,8 @@ def one_number(text: str, value: Value) -> float:
     """Return an expression's value where it has to be a single number, as in an entry."""
     if isinstance(value, dict):
         name = text.partition("(")[0]
-        raise MeasureError(f"{name} has several values. Name one, as in {name}.{next(iter(value))}")
+        example = name + _selector(next(iter(value)))
+        raise MeasureError(f"{name} has several values. Name one, as in {example}")
     return value
 
 
@@ -75,6 +77,10 @@ def _expression(node: ast.AST) -> Expression:
         return _call(node.func.id, node.keywords)
     if isinstance(node, ast.Attribute) and isinstance(node.value, (ast.Name, ast.Call)):
         return _part(_expression(node.value), node.attr)
+    if isinstance(node, ast.Subscript) and isinstance(node.value, (ast.Name, ast.Call)):
+        is_wrapped = type(node.slice).__name__ == "Index"  # as before Python 3.9
+        key = _literal(vars(node.slice)["value"] if is_wrapped else node.slice)
+        return _part(_expression(node.value), str(key))
     if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
         return _arithmetic(_expression(node.left), type(node.op), _expression(node.right))
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
@@ -128,7 +134,11 @@ def _part(whole: Expression, key: str) -> Expression:
             raise MeasureError(f"{whole.text} has no value {key!r}.{nearest(key, values)}")
         return values[key]
 
-    return whole._replace(text=f"{whole.text}.{key}", value=value)
+    return whole._replace(text=whole.text + _selector(key), value=value)
+
+
+def _selector(key: str) -> str:
+    return f".{key}" if key.isidentifier() and not keyword.iskeyword(key) else f"[{key!r}]"
 
 
 def _arithmetic(left: Expression, kind: type, right: Expression) -> Expression:

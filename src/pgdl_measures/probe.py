@@ -105,8 +105,8 @@ class Probe:
     def model(self) -> Any:
         """The network in its own framework, or in the one that the measure's decorator names.
 
-        A measure may change its weights, and no other measure will see that. It must then call the
-        model itself, since the probe's methods are for the trained weights.
+        A measure may change its weights or layers, and no other measure will see that. It must then
+        call the model itself, since the probe's methods are for the model as it was trained.
         """
         return self._lent().model
 
@@ -141,8 +141,8 @@ class Probe:
     def _require_trained_weights(self) -> None:
         if self._loan and self._loan.has_changed():
             raise MeasureError(
-                "the weights of probe.model were changed, but the probe's methods are for the "
-                "trained ones. Use them before the change, and afterwards call "
+                "the layers or weights of probe.model were changed, but the probe's methods are "
+                "for the trained model. Use them before the change, and afterwards call "
                 "probe.model(probe.as_input(x)). Or leave the model as it is, and call "
                 "probe.logits(x, weights)."
             )
@@ -249,7 +249,7 @@ class Probe:
     def sample_logits(self, size: int) -> np.ndarray:
         """Return the logits of `sample(size)`, which are computed once for all measures."""
         x = self.sample(size).x
-        return self.remember(("sample logits", len(x)), lambda: self.logits(x))
+        return self._copy_of(("sample logits", len(x)), lambda: self.logits(x))
 
     def activations(self, x: Any, layer: LayerChoice = None, pool: int = 0) -> np.ndarray:
         """Return a layer's output. `pool` is the stride of a 4x4 max-pool, or 0 for none."""
@@ -352,7 +352,7 @@ class Probe:
 
     def initial_weights(self) -> List[np.ndarray]:
         """Return the weights before training, or raise NotApplicable if the model lacks them."""
-        return self._network.initial_weights()
+        return copy.deepcopy(self._network.initial_weights())
 
     def squared_weights(self) -> List[np.ndarray]:
         """Return the weights of the network whose every coefficient is squared."""
@@ -368,7 +368,7 @@ class Probe:
         That is how far a weight moves when its folded form moves by 1.
         """
         x = self.sample(CHECKED_ON).x
-        return self.remember("folded", lambda: parameters.folded(self._network, x))
+        return self._copy_of("folded", lambda: parameters.folded(self._network, x))
 
     def kernels(self, folded: bool = True) -> List[Kernel]:
         """Return each kernel's `array`, with its outputs last, and its `groups`, in call order.
@@ -376,7 +376,7 @@ class Probe:
         If `folded`, batch norm and any other scaling steps are folded in.
         """
         x = self.sample(CHECKED_ON).x
-        kernels = self.remember(
+        kernels = self._copy_of(
             ("kernels", folded), lambda: parameters.kernels(self._network, x, folded)
         )
         if not kernels:
@@ -396,6 +396,10 @@ class Probe:
                 "the inputs hold token ids or codes, which cannot be interpolated or moved. "
                 "Use a hidden layer, as in manifold_mixup."
             )
+
+    def _copy_of(self, key: Any, compute: Callable[[], T]) -> T:
+        """Return a remembered result that a measure may change in place."""
+        return copy.deepcopy(self.remember(key, compute))
 
     def _second_order(self, x: Any, y: np.ndarray) -> SecondOrder:
         """Kept for the next call, if that has the same examples and they cannot have changed."""

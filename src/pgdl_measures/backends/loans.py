@@ -1,4 +1,4 @@
-"""Lending a measure the model itself, so that nothing it does to the weights outlasts it."""
+"""Lending a measure the model itself, so that nothing that it does to the model outlasts it."""
 
 import copy
 import importlib.util
@@ -9,10 +9,11 @@ import numpy as np
 from ..errors import NotApplicable
 from . import framework_of
 from .layout import Layout
+from .tf_keras.layer_states import LayerStates
 
 
 class Loan:
-    """PyTorch's modules are copied. Not every Keras model can be, so its weights are put back."""
+    """PyTorch's modules are copied. Not every Keras model can be, so it is put back as it was."""
 
     def __init__(self, model: Any, framework: Optional[str]) -> None:
         own = framework_of(model)
@@ -32,6 +33,7 @@ class Loan:
             self.model = model
         self.is_copy = self.model is not model
         self._weights = self._present_weights()
+        self._layers = LayerStates(model) if self._framework == own == "keras" else None
 
     def as_input(self, x: np.ndarray, layout: Layout) -> Any:
         x = np.moveaxis(x, -1, 1) if layout.takes_first else x
@@ -42,17 +44,22 @@ class Loan:
         return next(self.model.parameters()).new_tensor(x)
 
     def has_changed(self) -> bool:
+        if self._layers and self._layers.have_changed():
+            return True
         weights = self._present_weights()
         return len(weights) != len(self._weights) or any(
             now.tobytes() != before.tobytes() for now, before in zip(weights, self._weights)
         )
 
     def end(self) -> bool:
-        """Put back any weights that were changed, and return whether there were some."""
-        if self.is_copy or not self.has_changed():
+        """Put the model back as it was, and return whether its outputs may have been changed."""
+        if not self._layers:
             return False
-        self.model.set_weights(self._weights)
-        return True
+        has_changed = self.has_changed()
+        self._layers.restore()
+        if has_changed:
+            self.model.set_weights(self._weights)
+        return has_changed
 
     def _present_weights(self) -> List[np.ndarray]:
         if self._framework == "torch":
