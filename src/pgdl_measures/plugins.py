@@ -38,7 +38,9 @@ def needs_of(program: Path) -> Needs:
         nodes = _nodes(path.read_bytes()) if path.suffix == ".py" else []
         texts = _texts(nodes)  # a data file is known by its name in the source
         needs.variables.update(set(texts) & set(os.environ))
-        beside = list(_files_named(texts, path.parent))
+        # A bare suffix may name a companion, as in Path(__file__).with_suffix(".json").
+        companions = [path.stem + text for text in texts if re.fullmatch(r"\.\w+", text)]
+        beside = list(_files_named([*texts, *companions], path.parent))
         named = (text for text in texts if "." in text and os.path.isfile(text))
         needs.outside.update(
             Path(text).absolute() for text in named if path.parent / text not in beside
@@ -58,6 +60,11 @@ def needs_of(program: Path) -> Needs:
 def imported_modules(source: bytes) -> Set[str]:
     """The dotted names that a Python file imports; none if it does not parse."""
     return _imported(_nodes(source))
+
+
+def texts_in(source: bytes) -> List[str]:
+    """The strings that a Python file holds; none if it does not parse."""
+    return _texts(_nodes(source))
 
 
 def is_library(path: Path) -> bool:

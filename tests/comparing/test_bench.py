@@ -182,3 +182,11 @@ def test_a_fit_is_the_same_in_any_units(tasks):
         return studies[0].values[add_fit(studies, "x*", ["x0", "x1"])[0]]
 
     assert predictions([1e200, 1e-200]) == pytest.approx(predictions([1, 1]))
+
+
+def test_a_comparison_with_no_value_leaves_the_last_one(root, here):
+    assert pgdl("compare", root, "--measure", "vc_dimension", "--workers", 0).code == 0
+    before = summary()
+    run = pgdl("compare", root, "--measure", "augment_margin", "--workers", 0)
+    assert (run.code, "it needs images" in run.text) == (1, True)
+    assert summary().equals(before)

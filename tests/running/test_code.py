@@ -1,6 +1,7 @@
 """A value belongs to exactly the code that its key was made from."""
 
 import os
+import py_compile
 import subprocess
 import sys
 import zipfile
@@ -113,6 +114,50 @@ def test_an_edit_to_a_file_that_a_plugin_reads_from_elsewhere_is_seen(root, here
     for number in (2, 7):
         Path("k.txt").write_text(str(number))
         assert values(root, *arguments)[0] == number
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return sum(float(file.read_text()) for file in pathlib.Path('re' + 'fs').iterdir())",
+        "file = pathlib.Path('re' + 'fs', str(7))\n    return 7 if file.exists() else 0",
+    ],
+)
+def test_a_file_that_appears_where_a_plugin_looked_is_seen(root, here, body):
+    Path("refs").mkdir()
+    arguments = write_plugin(body)
+    assert values(root, *arguments)[0] == 0
+    Path("refs/7").write_text("7")
+    assert values(root, *arguments)[0] == 7
+
+
+def test_an_edit_to_a_compiled_helper_that_a_measure_finds_by_itself_is_seen(root, here):
+    Path("lib").mkdir()
+    body = "sys.path.append('l' + 'ib')\n    return __import__('late_helper').K"
+    arguments = write_plugin(body, "import sys")
+    Path("lib/late_helper.py").write_text("K = 2")
+    py_compile.compile("lib/late_helper.py")
+    assert values(root, *arguments, workers=1)[0] == 2
+    Path("lib/late_helper.py").write_text("K = 77")
+    assert values(root, *arguments, workers=1)[0] == 77
+
+
+def test_a_file_that_an_entry_opens_in_another_python_counts_too(root, here):
+    write_entry(here / "entry", "return float(open(os.path.join('con' + 'f', 'k')).read())")
+    Path("conf").mkdir()
+    other = os.environ.get("PGDL_OLD_PYTHON", sys.executable)
+    for number in (2, 7):
+        Path("conf/k").write_text(str(number))
+        assert values(root, "--submission", "entry", "--python", other)[0] == number
+
+
+def test_a_plugins_companion_file_goes_with_it_and_a_full_path_is_not_packed(root, here):
+    Path("mine.txt").write_text("7")
+    header = "FILE = pathlib.Path(__file__).with_suffix('.txt')"
+    arguments = write_plugin("return float(FILE.read_text()) if FILE.exists() else 1", header)
+    assert values(root, *arguments)[0] == 7
+    run = pgdl("pack", *write_plugin(f"return float(open({str(here / 'mine.txt')!r}).read())"))
+    assert (run.code, "which the platform lacks" in run.text) == (1, True)
 
 
 def test_a_plugins_helpers_travel_in_the_zip(here):

@@ -1,5 +1,6 @@
 """A whole comparison, from tasks, saved models or a table to the files in its output folder."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from pgdl.comparing.statistics.comparison import Comparison
 from pgdl.contract.tasks import Task
 from pgdl.running.code import files_used_by
 from pgdl.running.run import RunSettings
+from pgdl.support.outputs import ResultsFolder
 
 MANY_RUNS = 1000  # from which even a log is told that there will be a wait
 
@@ -45,8 +47,7 @@ def compare_tasks(
         for study in studies:
             has_failed |= others.add_predictions(study, by_name[study.task])
         comparison = plan.comparison(studies)
-        if has_failed and _is_empty(comparison):
-            results.keep_the_last("values.csv")
+        _keep_the_last_if_empty(comparison, results)
         facts = {
             "tasks": list(by_name),
             "timeout": settings.timeout,
@@ -89,8 +90,7 @@ def compare_models(
         study, has_failed = study_of_models(listed, inputs, test_set, plan, execution)
         execution.progress.say("note", study.notes)
         comparison = plan.comparison([study])
-        if has_failed and _is_empty(comparison):
-            results.keep_the_last("values.csv")
+        _keep_the_last_if_empty(comparison, results)
         facts = {
             "models": table.name,
             "data": [data.name, test.name],
@@ -103,14 +103,15 @@ def compare_models(
     return Outcome(comparison, has_failed)
 
 
-def _is_empty(comparison: Comparison) -> bool:
-    """Return whether there are no values but the baseline's, where others were asked for."""
+def _keep_the_last_if_empty(comparison: Comparison, results: ResultsFolder) -> None:
+    """Stop if there are no values but the baseline's, where others were asked for."""
     names = [name for name in comparison.measures if name != comparison.baseline]
-    return not any(
-        np.isfinite(study.values.get(name, np.nan)).any()
-        for study in comparison.studies
-        for name in names or comparison.measures
-    )
+    reasons = []
+    for study, name in itertools.product(comparison.studies, names or comparison.measures):
+        if np.isfinite(study.values.get(name, np.nan)).any():
+            return
+        reasons.append(f"{study.task}, {name}: {study.reasons.get(name, 'it has no value.')}")
+    results.keep_the_last("values.csv", reasons)
 
 
 def compare_table(

@@ -12,7 +12,7 @@ from pgdl.running.code import with_needs
 from pgdl.support import kit
 from pgdl.support.archives import content_of, members_of, unpack
 from pgdl_measures.entry import VERSION, Entry, checked_seed, read_entry
-from pgdl_measures.plugins import imported_modules, load_plugins
+from pgdl_measures.plugins import imported_modules, load_plugins, texts_in
 
 
 class EntryFiles(NamedTuple):
@@ -54,7 +54,8 @@ class EntryFiles(NamedTuple):
         packages = {name.split(".")[0] for source in sources for name in imported_modules(source)}
         if "pgdl_measures" in packages and "pgdl_measures/__init__.py" not in files:
             # A contest's models are Keras's.
-            unused = [] if "torch" in self.imports() else [kit.MEASURES_PACKAGE / "backends/torch"]
+            uses_torch = "torch" in self.imports() or any("torch" in texts_in(s) for s in sources)
+            unused = [] if uses_torch else [kit.MEASURES_PACKAGE / "backends/torch"]
             files.update(members_of(kit.MEASURES_PACKAGE, "pgdl_measures/", skip=tuple(unused)))
         return files
 

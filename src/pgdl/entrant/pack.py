@@ -1,6 +1,7 @@
 """The zip to upload, and the proof that it runs by itself."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -15,12 +16,15 @@ from pgdl.contract.files import replacing
 from pgdl.contract.tasks import find_tasks
 from pgdl.entrant.entries import EntryFiles
 from pgdl.entrant.programs import alone, program_files
+from pgdl.running.result import FILES_OF_AN_ENTRY
 from pgdl.support import kit
 from pgdl.support.archives import content_of, unpack, write_folder, write_zip
+from pgdl_measures.plugins import texts_in
 
 PROOF_TASK = "fashion_vgg"
 # What a bundle's default image is known to have, by the names that are imported.
 IN_IMAGE = ("tensorflow", "keras", "numpy", "scipy", "sklearn", "pandas", "h5py", "joblib")
+OF_EVERY_SYSTEM = ("/bin/", "/etc/", "/proc/", "/sys/", "/usr/")
 
 
 def require_packages(submission: EntryFiles, also_there: Sequence[str]) -> None:
@@ -40,7 +44,21 @@ def zip_members(submission: EntryFiles) -> dict[str, Path | bytes]:
     files = submission.standing_alone()
     if problem := metadata_problem(content_of(files["metadata"])):
         raise PgdlError(f"{files['metadata']!s}: {problem}")
+    for source in files.values():
+        if isinstance(source, Path) and source.suffix == ".py" and (path := _path_in_full(source)):
+            raise PgdlError(
+                f"{source}: names {path}, which the platform lacks. {FILES_OF_AN_ENTRY}"
+            )
     return files
+
+
+def _path_in_full(source: Path) -> str | None:
+    """Return a file of the user's that a program names by its absolute path."""
+    return next((text for text in texts_in(source.read_bytes()) if _is_users_file(text)), None)
+
+
+def _is_users_file(text: str) -> bool:
+    return os.path.isabs(text) and os.path.isfile(text) and not text.startswith(OF_EVERY_SYSTEM)
 
 
 def metadata_problem(content: bytes) -> str | None:
@@ -81,9 +99,10 @@ def _prove(archive: Path) -> tuple[str, float]:
             check=False,
         )
         if run.returncode:
+            advice = f"\n{FILES_OF_AN_ENTRY}" if "FileNotFoundError" in run.stderr else ""
             raise PgdlError(
                 "the zip fails by itself, so it was not kept, and any zip at --out is an earlier "
-                f"one:\n{run.stderr.strip()}"
+                f"one:\n{run.stderr.strip()}{advice}"
             )
         values = json.loads((scratch / "output" / f"{task.name}.predict").read_bytes())
     return f"{task.name}/{model}", values[model]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pgdl.contract.errors import PgdlError
 from pgdl.running.code import Sources
 from pgdl.running.machine import thread_limit
+from pgdl.running.reads import reads
 from pgdl.running.result import Result, failure_from
 from pgdl.support import kit
 
@@ -53,6 +54,9 @@ class OtherPython(NamedTuple):
         if not (line := process.stdout.readline()):
             return Result(error=failure_from(f"{self.program} ended with status {process.wait()}"))
         reply = json.loads(line)
+        for path in reply["opened"]:
+            if model.parent not in Path(path).parents:  # a task's files are in the key already
+                reads.add(path)
         error = failure_from(reply["error"]) if "error" in reply else None
         return Result(reply.get("value"), error, seconds=reply["seconds"])
 

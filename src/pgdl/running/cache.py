@@ -42,6 +42,9 @@ class Snapshot(NamedTuple):
 
 
 def stamp_of(path: str) -> str:
+    """Return a text that changes with any write to a file, or with the names in a folder."""
+    if os.path.isdir(path):
+        return fingerprint([], sorted(os.listdir(path)))
     return Snapshot.of(Path(path)).stamp
 
 

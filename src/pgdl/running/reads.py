@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import importlib.util
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -14,6 +15,7 @@ from pgdl.running.result import CODE_FOLDER
 from pgdl_measures.plugins import is_library
 
 _KIT = ("pgdl", "pgdl_measures")
+_EVENTS = ("open", "os.listdir", "os.scandir")
 _SYSTEM = ("/proc/", "/sys/", "/dev/")
 
 
@@ -37,24 +39,43 @@ class Reads:
             sys.addaudithook(self._on_event)
             self._has_hook = True
         self._is_watching = True
+        plain_stat = os.stat
+        os.stat = functools.partial(self._stat, plain_stat)  # which has no audit event
         try:
             yield
         finally:
+            os.stat = plain_stat
             self._is_watching = False
             for path in self._written & self.stamps.keys():
                 if not os.path.exists(path):  # it was a temporary file
                     del self.stamps[path]
 
-    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or not self._is_watching or isinstance(arguments[0], int):
-            return
-        path = os.fsdecode(arguments[0])
-        flags = arguments[2]
-        if flags & (os.O_WRONLY | os.O_CREAT):
-            self._written.add(path)
-        elif path not in self.stamps and _is_data(path) and _is_for_user(sys._getframe().f_back):
+    def add(self, path: str) -> None:
+        """Count a file that users' code has opened, or a folder that it has listed."""
+        if path.endswith(".pyc"):  # which Python opens in place of a source that is no newer
+            with contextlib.suppress(ValueError):
+                path = importlib.util.source_from_cache(path)
+        if path not in self.stamps and _is_data(path):
             with contextlib.suppress(OSError):
                 self.stamps[path] = stamp_of(path)
+
+    def _stat(self, plain_stat: Callable[..., Any], path: Any, **options: Any) -> Any:
+        """Count a file that was looked for in vain, since it may be there next time."""
+        try:
+            return plain_stat(path, **options)
+        except FileNotFoundError:
+            if _is_for_user(sys._getframe().f_back):
+                self.add(os.fsdecode(path))
+            raise
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _EVENTS or not self._is_watching or isinstance(arguments[0], int):
+            return
+        path = os.fsdecode(arguments[0] or os.curdir)
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT):
+            self._written.add(path)
+        elif path not in self.stamps and _is_data(path) and _is_for_user(sys._getframe().f_back):
+            self.add(path)
 
 
 reads = Reads()
@@ -62,8 +83,7 @@ reads = Reads()
 
 def _is_data(path: str) -> bool:
     """A copy of the code and the libraries' versions are in a job's key already."""
-    is_elsewhere = path.startswith(_SYSTEM) or CODE_FOLDER in path or _is_library(path)
-    return not (is_elsewhere or os.path.isdir(path))
+    return not (path.startswith(_SYSTEM) or CODE_FOLDER in path or _is_library(path))
 
 
 def _is_for_user(frame: FrameType | None) -> bool:

@@ -13,6 +13,11 @@ from pgdl_measures.errors import NotApplicable, NotFinite, is_device_error
 
 CODE_FOLDER = ".pgdl-code"  # holds a run's copies of code, each under its hash
 _COPIED_CODE = re.compile(rf"[^\s\"']*{re.escape(CODE_FOLDER)}\w*/[0-9a-f]{{16}}/")
+FILES_OF_AN_ENTRY = (
+    "Your code runs from a copy, as on the platform, which holds only the files in or below its "
+    "folder whose names stand in its source. Put the file there, and open it as "
+    'Path(__file__).parent / "NAME".'
+)
 
 
 @dataclass
@@ -109,6 +114,8 @@ def _as_note(error: BaseException) -> Warning:
     elif isinstance(error, NotApplicable):
         note = NoValue(text)
     else:
+        if isinstance(error, FileNotFoundError) and CODE_FOLDER in str(error.filename):
+            error.add_note(FILES_OF_AN_ENTRY)
         note = (Diverged if isinstance(error, NotFinite) else Failure)(_COPIED_CODE.sub("", text))
         note.details = _COPIED_CODE.sub("", explain(error))
     note.__cause__ = error

@@ -80,13 +80,11 @@ class ResultsFolder(NamedTuple):
     def is_taken(self, name: str) -> bool:
         return os.path.lexists(self.out / name) and not self.is_own(name)
 
-    def keep_the_last(self, name: str) -> None:
+    def keep_the_last(self, name: str, reasons: Sequence[str] = ()) -> None:
         """Stop a run that has produced nothing, if it would replace this file of an earlier one."""
         if self.is_own(name):
-            raise PgdlError(
-                f"no model got a value, for the reasons above, so the last results in {self.out} "
-                "are kept."
-            )
+            outcome = f"no model got a value, so the last results in {self.out} are kept."
+            raise PgdlError("\n".join([outcome, *reasons]))
 
 
 @contextlib.contextmanager
