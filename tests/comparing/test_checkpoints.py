@@ -107,3 +107,19 @@ def test_a_logged_result_is_not_taken_for_a_setting(truth):
 def test_a_fault_is_named_before_any_model_is_run(truth, more, cause):
     run = compared(*more)
     assert (run.code, cause in run.text, Path("out").exists()) == (1, True, False)
+
+
+def test_a_run_that_has_its_stated_accuracy_is_not_blamed_on_the_scaling(here):
+    # A bias hides the inputs under 0.35 or 0.45, which 255 times the kernel would uncover.
+    x = np.float32([-0.9, -0.7, -0.5, -0.3, -0.1, 0.1, 0.3, 0.4, 0.7, 0.9]).repeat(10)[:, None]
+    y = 1 * (x[:, 0] > 0)
+    np.savez("train.npz", x=x, y=y)
+    np.savez("test.npz", x=x - 0.08, y=y)
+    Path("net.py").write_text("from torch import nn\ndef make(): return nn.Linear(1, 2)")
+    for name, bias in (("a", 0.35), ("b", 0.45)):
+        weights = {"weight": torch.tensor([[0.0], [1]]), "bias": torch.tensor([bias, 0])}
+        torch.save(weights, f"{name}.pt")
+    Path("runs.csv").write_text("model,lr,train_acc\na.pt,1,0.8\nb.pt,2,0.7\n")
+    run = pgdl(*COMMAND, "--build", "net.py:make", "--measure", "mixup", "--workers", 0)
+    assert "check the scaling" not in run.text
+    assert pd.read_csv("out/compare/values.csv").gap.tolist() == pytest.approx([0.1, 0])

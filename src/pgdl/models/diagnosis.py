@@ -28,10 +28,13 @@ class Health(NamedTuple):
 UNKNOWN = Health(np.nan)  # of a model that could not be examined
 
 
-def examine(model: Model, is_young: bool = False, is_for_measures: bool = False) -> Health:
+def examine(
+    model: Model, is_young: bool = False, is_for_measures: bool = False, expected: float = 1.0
+) -> Health:
     """Note what would make its values mislead.
 
-    A model that `is_young` has only begun to train, so it may well be near chance.
+    A model that `is_young` has only begun to train, so it may well be near chance. One that
+    reaches the `expected` training accuracy is not suspected of needing another scale for it.
     """
     predictions, y = model.training_predictions
     commonest = np.bincount(y).max() / len(y)
@@ -71,7 +74,8 @@ def examine(model: Model, is_young: bool = False, is_for_measures: bool = False)
             Doubt,
         )
     elif probe and not (is_dead or is_unsteady or probe.reads_words):
-        _examine_scale(probe, model.preparation != Preparation(kind=model.preparation.kind))
+        is_prepared = model.preparation != Preparation(kind=model.preparation.kind)
+        _examine_scale(probe, is_prepared, expected)
     return Health(accuracy, is_dead)
 
 
@@ -102,7 +106,7 @@ def _is_unsteady(probe: Probe, x: np.ndarray) -> bool:
     return bool(change.mean() > UNSTEADY * np.abs(first).mean())
 
 
-def _examine_scale(probe: Probe, is_prepared: bool) -> None:
+def _examine_scale(probe: Probe, is_prepared: bool, expected: float) -> None:
     """Large logits alone are no fault where the user has said how inputs are prepared."""
     x, y = probe.sample(CHECKED)
     logits = probe.sample_logits(CHECKED)
@@ -113,10 +117,10 @@ def _examine_scale(probe: Probe, is_prepared: bool) -> None:
         spread = np.median(np.ptp(logits, 1))
         is_large = np.abs(x).max() > 2
         is_loud = is_large and spread > IMPLAUSIBLE_LOGIT and not is_prepared
-        if is_loud or (is_large and x.min() >= 0 and accuracy < 1 - FAR_APART):
+        if is_loud or (is_large and x.min() >= 0 and accuracy < expected - FAR_APART):
             others = probe.logits(x / 255)
             how = "divided"
-        elif np.abs(x).max() <= 1 and accuracy < 1 - FAR_APART:
+        elif np.abs(x).max() <= 1 and accuracy < expected - FAR_APART:
             # The first kernel stands in for the inputs, which must stay plausible.
             weights = scaled_layer(probe.weights(), probe.learned(), 0, 255)
             others = probe.logits(x, weights)

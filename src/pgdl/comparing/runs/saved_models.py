@@ -122,10 +122,11 @@ def _measure(
 ) -> ModelResults:
     plugins = Plugins(plan.entry.plugins, execution.code_folder)
     subjects = subjects_of(listed.runs, inputs, execution, plan.seeds)
-    check = functools.partial(examine, is_for_measures=True)
     jobs = []
-    for subject in subjects[0]:
-        jobs.append(subject.model_job(CHECK, check, "for measures"))
+    stated = np.nan_to_num(_stated_fits(listed.table), nan=1).tolist()
+    for subject, expected in zip(subjects[0], stated, strict=True):
+        check = functools.partial(examine, is_for_measures=True, expected=expected)
+        jobs.append(subject.model_job(CHECK, check, ("for measures", expected)))
         jobs.append(subject.model_job(FIT, _training_accuracy))
         jobs.append(subject.predictions_job())
     jobs += [
