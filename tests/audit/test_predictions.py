@@ -258,6 +258,10 @@ def test_validation_labels_go_to_their_own_rows_or_are_refused():
     for given, id in ((labels.reset_index(), None), (labels, None), (labels, "id")):
         table = pgdl.Audit.from_predictions(frame, models="?", validation=given, id=id).table()
         assert table.estimated_accuracy.round(9).to_dict() == EXPECTED
+    truth = frame.assign(truth=TRUTH, split="test").sample(frac=1, random_state=0)
+    for given in (truth[["truth"]], truth[["split", "truth"]].rename(columns={"truth": "label"})):
+        table = pgdl.Audit.from_predictions(truth, models="?", validation=given).table()
+        assert table.estimated_accuracy.round(9).to_dict() == EXPECTED
     for given in (list(TRUTH[:100]), labels.rename_axis(None)[::2]):
         with pytest.raises(pgdl.PgdlError, match="nothing says which of the 400 rows"):
             pgdl.Audit.from_predictions(frame, models="?", validation=given, id="id")

@@ -235,10 +235,12 @@ def test_a_log_is_refused_unless_its_rows_end_with_each_runs_last(runs, log):
 
 def test_a_log_is_known_whatever_became_of_its_ids_and_settings(log):
     log = log.sort_values(["run", "epoch"])
+    longer = pd.concat([log, log.assign(epoch=log.epoch + 3, m=log.m + 9)])
     for table, cause in (
         (log.assign(b=log.b * 0.9**log.epoch), "'run' repeats"),
         (log.assign(run=log.run.where(log.epoch == 0)), "'run' repeats"),
-        (log.drop(columns="run"), "'m' drifts with 'epoch'.* --run a,b,c,d "),
+        (log.assign(run=log.run.mask(log.index == 30)), "'run' repeats"),
+        (longer.drop(columns="run"), "'m' drifts with 'epoch'.* --run a,b,c,d "),
     ):
         with pytest.raises(PgdlError, match=cause):
             cmi(table, "m", "gap", list("abcd"))
@@ -264,6 +266,26 @@ def test_a_run_that_diverged_does_not_get_an_earlier_epochs_gap(runs, log, rows_
     with pytest.warns(UserWarning, match="left out 1 of 24 runs"):
         tau = kendall(log, "m", "gap", run="run")
     assert tau == pytest.approx(kendalltau(runs.m[1:], runs.gap[1:]).statistic)
+
+
+def test_a_log_may_repeat_its_steps_and_each_run_has_its_own_pace(runs, log):
+    expected = pytest.approx(kendalltau(runs.m, runs.gap).statistic)
+    final_test = runs.assign(run=runs.index, epoch=0, m=None)  # as Lightning writes it
+    assert kendall(pd.concat([log, final_test]), "m", "gap", run="run") == expected
+
+    long = pd.concat(runs.assign(run=runs.index, epoch=n) for n in range(11)).reset_index()
+    is_slow = (long.run == 1) & (long.epoch % 5 > 0)
+    has_diverged = (long.run == 0) & (long.epoch > 7)
+    with pytest.warns(UserWarning, match=r"left out 1 of 24 runs: 1 with no gap \(row 240\)"):
+        kendall(long.assign(gap=long.gap.mask(is_slow | has_diverged)), "m", "gap", run="run")
+
+
+def test_a_sorted_grid_and_a_setting_that_is_not_named_are_ordinary(runs):
+    table = runs.assign(gap=np.arange(24) % 4 + np.arange(24) / 99, m=np.arange(24))
+    table = table.assign(b=2.0 ** np.arange(24), depth=np.arange(24) % 4)
+    assert cmi(table.assign(b=runs.b), "gap", "gap", list("abc")) == pytest.approx(100)
+    expected = kendalltau(table.m, table.gap).statistic
+    assert kendall(table[["b", "gap", "m"]], "m", "gap") == pytest.approx(expected)
 
 
 def test_a_key_of_two_dicts_must_be_named_in_full(runs):

@@ -131,6 +131,18 @@ def test_a_file_that_appears_where_a_plugin_looked_is_seen(root, here, body):
     assert values(root, *arguments)[0] == 7
 
 
+def test_temporary_files_do_not_keep_a_value_out_of_the_cache(root, here):
+    lines = [
+        "open('calls', 'a').write('x')",
+        "with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile():",
+        "    pathlib.Path(folder, 'file').write_text('1')",
+        "    return len(os.listdir(folder))",
+    ]
+    arguments = write_plugin("\n    ".join(lines), "import tempfile")
+    assert values(root, *arguments) == values(root, *arguments) == [1] * 8
+    assert Path("calls").read_text() == "x" * 8
+
+
 def test_an_edit_to_a_compiled_helper_that_a_measure_finds_by_itself_is_seen(root, here):
     Path("lib").mkdir()
     body = "sys.path.append('l' + 'ib')\n    return __import__('late_helper').K"

@@ -37,9 +37,10 @@ def _keyed(validation: Any, table: WideTable, shown: Sequence[Any]) -> tuple[pd.
     frame = frame.reset_index([name for name in levels if name not in frame])
 
     shared = [column for column in cells if matching(column, frame, is_wild=False)]
-    keys = [column for column in named if column in shared] or [
-        column for column in shared if column not in table.models and not matching(LABEL, [column])
-    ]
+    keys = [column for column in named if column in shared]
+    if not keys and len(frame.columns) > 1:  # any other column that tells all the rows apart
+        others = (column for column in shared if column not in table.models)
+        keys = [column for column in others if cells[column].astype(str).is_unique]
     own_keys = [find_column(key, frame, "validation") for key in keys]
     rest = [column for column in frame if column not in own_keys]
     labels = frame[rest[0] if len(rest) == 1 else find_column(LABEL, rest, "validation")]
@@ -48,10 +49,14 @@ def _keyed(validation: Any, table: WideTable, shown: Sequence[Any]) -> tuple[pd.
         return labels.set_axis(own_ids), pd.MultiIndex.from_frame(cells[keys].astype(str))
 
     has_index = isinstance(validation, pd.Series | pd.DataFrame | dict)
-    if labels.index.equals(pd.RangeIndex(len(labels))):
+    if labels.index.equals(pd.RangeIndex(len(labels))) and not isinstance(validation, dict):
         is_clear = len(labels) == len(cells)
-    else:  # its index may hold ids, or match the index of the predictions
-        is_clear = not table.id or list(cells[table.id]) == list(cells.index)
+    elif table.id and not labels.index.equals(cells.index):
+        # Its index must not hold ids that would pick other rows.
+        ids = cells[table.id]
+        is_clear = list(ids) == list(cells.index) or not labels.index.isin(ids).all()
+    else:
+        is_clear = True
     if not is_clear:
         raise PgdlError(
             f"validation: nothing says which of the {len(cells)} rows its {len(labels)} labels "

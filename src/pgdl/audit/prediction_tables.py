@@ -126,6 +126,8 @@ def _joined(frames: Mapping[str, pd.DataFrame], layout: TableLayout) -> WideTabl
 def _require_same_examples(column: Any, by_source: pd.DataFrame) -> None:
     """Refuse ids that stand for other examples in each file, as row numbers may."""
     texts = by_source.map(lambda cell: class_key(cell) or None, na_action="ignore")
+    fractions = by_source.apply(pd.to_numeric, errors="coerce").astype(float) % 1 > 0
+    texts = texts.mask(fractions)  # which each file may round in its own way
     if len(ids := texts.index[texts.nunique(axis=1) > 1]):
         raise PgdlError(
             f"predictions: {listing([*by_source])} differ in the {column!r} of the id {ids[0]}. "

@@ -15,7 +15,7 @@ from pgdl.running.result import CODE_FOLDER
 from pgdl_measures.plugins import is_library
 
 _KIT = ("pgdl", "pgdl_measures")
-_EVENTS = ("open", "os.listdir", "os.scandir")
+_EVENTS = ("open", "os.listdir", "os.scandir", "os.mkdir")
 _SYSTEM = ("/proc/", "/sys/", "/dev/")
 
 
@@ -47,7 +47,7 @@ class Reads:
             os.stat = plain_stat
             self._is_watching = False
             for path in self._written & self.stamps.keys():
-                if not os.path.exists(path):  # it was a temporary file
+                if not os.path.exists(path):  # it was temporary
                     del self.stamps[path]
 
     def add(self, path: str) -> None:
@@ -72,8 +72,10 @@ class Reads:
         if event not in _EVENTS or not self._is_watching or isinstance(arguments[0], int):
             return
         path = os.fsdecode(arguments[0] or os.curdir)
-        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT):
+        if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT)):
             self._written.add(path)
+        elif event == "open" and os.path.isdir(path):
+            return  # to open a folder is not to list it
         elif path not in self.stamps and _is_data(path) and _is_for_user(sys._getframe().f_back):
             self.add(path)
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdl.comparing.runs.rows import finished, one_row_for_each_run, possible_ids, refuse_totals
+from pgdl.comparing.runs.logs import one_row_for_each_run, possible_ids
+from pgdl.comparing.runs.rows import finished, refuse_totals
 from pgdl.comparing.runs.table import Asked, Runs, read_runs
 from pgdl.comparing.statistics.sweeps import Sweeps
 from pgdl.comparing.study import ACCURACIES, LOSS, Study

@@ -21,12 +21,13 @@ class LayerStates:
         if list(map(id, _layers_of(self._model))) != list(map(id, self._layers)):
             return True
         # A model's own attributes change with `compile` and `predict`, which alter no output.
+        # Nor does a tensor that a layer keeps from its last call.
         return any(
             vars(layer).get(name) is not value
             for layer, attributes in zip(self._layers, self._attributes)
             if not hasattr(layer, "compile")
             for name, value in attributes.items()
-            if not name.startswith("_")
+            if not name.startswith("_") and not hasattr(vars(layer).get(name), "shape")
         )
 
     def restore(self) -> None:
