@@ -80,6 +80,7 @@ def test_cells_that_hold_dicts_are_flattened(runs, suffix):
     expected = pytest.approx(cmi(runs, "m", "gap", "abcd"))
     for table in (export, f"t{suffix}"):
         assert compare(table, hparams="a,b,c,d", measures="m").cmi.item() == expected
+        assert cmi(table, "m", "gap", "abcd") == expected
 
 
 def test_a_dataframe_keeps_its_types(runs):
@@ -220,6 +221,9 @@ def log(runs):
 def test_a_log_is_refused_unless_its_rows_end_with_each_runs_last(runs, log):
     expected = kendalltau(runs.m, runs.gap).statistic
     assert kendall(log, "m", "gap", run="run") == pytest.approx(expected)
+    spaces = np.where(log.epoch == 0, "run\N{NO-BREAK SPACE}", "run ")
+    spaced = log.assign(run=spaces.astype(object) + log.run.map(str).to_numpy(object))
+    assert kendall(spaced, "m", "gap", run="run") == pytest.approx(expected)
     with pytest.raises(PgdlError, match="'run' repeats"):
         kendall(log, "m", "gap")
     for unordered in (

@@ -27,7 +27,8 @@ def one_row_for_each_run(runs: Runs, ids: Sequence[str], measured: Collection[st
         keys = runs.cells[runs.matching(ids)]
         for row in keys.index[keys.isna().all(axis=1)]:
             raise runs.fault(row, f"{listing([*keys])} is empty. Fill it in, or remove the row.")
-        numbers = keys.astype(str).groupby([*keys], sort=False, dropna=False).ngroup()
+        texts = keys.map(lambda cell: " ".join(str(cell).split()))  # with any kind of space
+        numbers = texts.groupby([*keys], sort=False).ngroup()
         _require_logs(runs, numbers, measured)
         return replace(runs, cells=_last_values(runs.cells, numbers))
     if not ids:
