@@ -77,7 +77,7 @@ def evaluate(
         A function takes a `pgdl_measures.Probe`, or `(model, dataset)`. Several are given as a
         list, or as a dict by column name. `"NAME=expression"` also names a column.
     seed : int
-        Chooses the samples of the training set, which are the same for every model.
+        Chooses the samples and the measures' random draws, which are the same for every model.
     repeats : int
         The number of seeds to average over, counting up from `seed`. Above 1, the table gains
         `<measure>_sd`, and `tied_with`, which names the next model if a paired t-test on the first
