@@ -639,8 +639,7 @@ def compare(
             raise PgdlError(f"{flag} takes the name of one column, not {column!r}.")
     settings = names_in(hparams) if isinstance(hparams, str) else [*hparams]
     asked = Asked(gap, settings, _listed(measures), baseline, by, loss, _listed(run))
-    source = Path(table) if isinstance(table, str | PathLike) else table
-    comparison = Comparison(*read_studies(source, asked), fits=_listed(fit))
+    comparison = Comparison(*read_studies(table, asked), fits=_listed(fit))
     _warn([*comparison.warnings(), *(n for study in comparison.studies for n in study.notes)])
     return comparison.table()
 

@@ -192,9 +192,10 @@ def _column_of_sheet(questions: Sequence[Question], name: str, cells: Sequence[s
     columns = [column for column in questions[0].cells if column not in COLUMNS]
     if named := matching(name, columns, is_wild=False):
         return str(named[0])
+    expected = Counter(map(meaning, cells))
     for column in columns:
         own = (unescaped(question.cells[column]) for question in questions)
-        if Counter(map(meaning, own)) == Counter(map(meaning, cells)):
+        if Counter(map(meaning, own)) == expected:
             return column
     return None
 

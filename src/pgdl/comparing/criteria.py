@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -173,8 +172,7 @@ def _read(
 ) -> tuple[Study, np.ndarray]:
     measures = [] if measure is None else [str(measure)]
     asked = Asked(str(gap), [*map(str, hparams)], measures, run=[run] if run else [])
-    source = Path(table) if isinstance(table, str) else table
-    studies, names, *_ = read_studies(source, asked, is_comparison=False)
+    studies, names, *_ = read_studies(table, asked, is_comparison=False)
     if len(studies) > 1:
         raise PgdlError(
             f"the table holds the tasks {listing([study.task for study in studies])}, whose gaps "

@@ -228,7 +228,8 @@ def gains_from(before: Dataset, after: Dataset, seed: int) -> bool:
     if not (first and second):
         return True
     gains = 1.0 * second[2] - first[2]
-    return bool(gains.mean() + gains.std() / np.sqrt(len(gains)) > LEAKAGE)
+    gain, error = mean_and_error(gains, np.ones(len(gains)))
+    return gain + error > LEAKAGE
 
 
 def difference(training: Dataset, new: Dataset, seed: int, other: Dataset | None = None) -> str:

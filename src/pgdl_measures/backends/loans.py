@@ -9,7 +9,6 @@ import numpy as np
 from ..errors import NotApplicable
 from . import framework_of
 from .layout import Layout
-from .tf_keras.layer_states import LayerStates
 
 
 class Loan:
@@ -33,7 +32,11 @@ class Loan:
             self.model = model
         self.is_copy = self.model is not model
         self._weights = self._present_weights()
-        self._layers = LayerStates(model) if self._framework == own == "keras" else None
+        self._layers = None
+        if self._framework == own == "keras":
+            from .tf_keras.layer_states import LayerStates
+
+            self._layers = LayerStates(model)
 
     def as_input(self, x: np.ndarray, layout: Layout) -> Any:
         x = np.moveaxis(x, -1, 1) if layout.takes_first else x

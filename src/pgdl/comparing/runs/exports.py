@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ class TableStudies(NamedTuple):
 
 def read_studies(source: Any, asked: Asked, is_comparison: bool = True) -> TableStudies:
     """Return a study for each task of a table. A comparison needs settings and measures."""
+    source = Path(source) if isinstance(source, str | PathLike) else source
     runs = read_runs(source, [asked.gap, *_sides(asked.gap), *asked.hparams, *asked.measures])
     runs, asked = _renamed(runs, asked)
     gap = [runs.find(name) for name in ([asked.gap] if runs.has(asked.gap) else _sides(asked.gap))]

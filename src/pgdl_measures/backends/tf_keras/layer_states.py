@@ -11,8 +11,7 @@ class LayerStates:
         self._layers = _layers_of(model)
         self._attributes = [dict(vars(layer)) for layer in self._layers]
         values = [value for own in self._attributes for value in own.values()]
-        dicts: List[Any] = [*map(vars, self._layers), *(v for v in values if type(v) is dict)]
-        self._dicts = [(entries, dict(entries)) for entries in dicts]
+        self._dicts = [(value, dict(value)) for value in values if type(value) is dict]
         self._lists = [(value, list(value)) for value in values if isinstance(value, list)]
         self._are_trainable = [(weight, weight.trainable) for weight in model.weights]
 
@@ -31,7 +30,8 @@ class LayerStates:
         )
 
     def restore(self) -> None:
-        for entries, earlier in self._dicts:
+        of_layers: Any = zip(map(vars, self._layers), self._attributes)
+        for entries, earlier in (*of_layers, *self._dicts):
             entries.clear()
             entries.update(earlier)
         for items, before in self._lists:
